@@ -211,7 +211,7 @@ def flip_a_bit(file):
 
 
 @pytest.mark.parametrize(
-    ("damage", "tables"), [(flip_a_bit, "urls"), (cut, "spells"), (Path.unlink, "activity"), (cut, "*")]
+    ("damage", "tables"), [(flip_a_bit, "urls"), (cut, "versions"), (Path.unlink, "activity"), (cut, "*")]
 )
 def test_damaged_derived_state(evening, damage, tables):
     root = evening.restore()

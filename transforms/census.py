@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from recrawl.transforms import followup, hosts, model, pages, stand_ins
+from recrawl.transforms import model
+from recrawl.transforms.health import hosts, stand_ins
+from recrawl.transforms.history import followup, pages
+from recrawl.transforms.history.state import State, among
+from recrawl.transforms.history.urls import draw, host
 from recrawl.transforms.model.history import History
 from recrawl.transforms.occasion import Occasion
-from recrawl.transforms.state import State, among
-from recrawl.transforms.urls import draw, host
 
 SAMPLE_URLS = 60_000
 GROUP = ["host", "page_type"]
@@ -74,8 +76,8 @@ def count(shard: Shard, occasion: Occasion) -> Census:
         groups=shard.urls.group_by(GROUP).agg(sizes.sum(), sizes.count().name.suffix("_known"), urls=pl.len()),
         host_tally=hosts.tally_hosts(shard.urls, occasion),
         redirects=pages.redirects_from(shard.urls),
-        repeated=stand_ins.repeated_contents(shard.state.spells),
-        followup=followup.follow_up(shard.planned, shard.urls, shard.state.spells),
+        repeated=stand_ins.repeated_contents(shard.state.versions),
+        followup=followup.follow_up(shard.planned, shard.urls, shard.state.versions),
     )
 
 
@@ -92,14 +94,14 @@ def add_up(counts: list[Census]) -> Census:
 
 def sample(shard: Shard, census: Census) -> Sample:
     contents = (
-        stand_ins.weigh_contents(shard.urls, shard.state.spells, census.repeated) if len(census.repeated) else None
+        stand_ins.weigh_contents(shard.urls, shard.state.versions, census.repeated) if len(census.repeated) else None
     )
     if (census.groups["sampled"] == 1).all():
         return Sample(shard, contents)
     shares = shard.urls.select(GROUP).join(census.groups, on=GROUP, how="left", maintain_order="left")["sampled"]
     urls = shard.urls.filter(draw(shard.urls["key"].to_numpy(), seed=-1) < shares.to_numpy())
     kept = among(urls["key"])
-    state = State(spells=shard.state.spells.filter(kept), sightings=shard.state.sightings.filter(kept))
+    state = State(versions=shard.state.versions.filter(kept), recent_signals=shard.state.recent_signals.filter(kept))
     return Sample(Shard(state, urls, shard.planned.clear()), contents)
 
 
@@ -107,8 +109,8 @@ def pool(samples: list[Sample]) -> Shard:
     """The samples of all shards, in the order of the shards, as one."""
     shards = [each.shard for each in samples]
     state = State(
-        spells=pl.concat(each.state.spells for each in shards),
-        sightings=pl.concat(each.state.sightings for each in shards),
+        versions=pl.concat(each.state.versions for each in shards),
+        recent_signals=pl.concat(each.state.recent_signals for each in shards),
     )
     return Shard(state, pl.concat(each.urls for each in shards), shards[0].planned.clear())
 
@@ -133,15 +135,15 @@ def fit(census: Census, samples: list[Sample], occasion: Occasion) -> Crawl:
 
 def history(shard: Shard, found: pl.DataFrame, assessed: pl.DataFrame, occasion: Occasion) -> History:
     """What the model may learn from: no stand-ins, and no 304s from validators that are known to hide changes."""
-    urls, spells = stand_ins.without_stand_ins(shard.urls, shard.state.spells, found)
-    seen = History(urls, spells, shard.state.sightings, occasion.reads)
+    urls, versions = stand_ins.without_stand_ins(shard.urls, shard.state.versions, found)
+    seen = History(urls, versions, shard.state.recent_signals, occasion.reads)
     misleading = assessed.filter(pl.col("validators") == "wrong")["host"]
     if misleading.is_empty():
         return seen
     misled = urls.filter(pl.col("host").is_in(misleading.implode()))["key"]
-    spells = spells.with_columns(last_at=pl.coalesce(pl.when(among(misled)).then("downloaded_at"), "last_at"))
-    confirmed = spells.filter(among(misled)).group_by("key").agg(visited_at=pl.col("last_at").max())
-    return replace(seen, urls=urls.update(confirmed, on="key", maintain_order="left"), spells=spells)
+    versions = versions.with_columns(last_at=pl.coalesce(pl.when(among(misled)).then("downloaded_at"), "last_at"))
+    confirmed = versions.filter(among(misled)).group_by("key").agg(visited_at=pl.col("last_at").max())
+    return replace(seen, urls=urls.update(confirmed, on="key", maintain_order="left"), versions=versions)
 
 
 def _sampled_shares(sizes: pl.Series) -> pl.Series:

@@ -9,7 +9,7 @@ import polars as pl
 from recrawl.budget import Budget
 from recrawl.settings import Settings
 from recrawl.tables import READS, TIME, schema_of
-from recrawl.transforms.state import ACTIVITY
+from recrawl.transforms.history.state import ACTIVITY
 
 # What the record keeps of a published plan.
 PLANNED = schema_of({"key": pl.UInt64, "planned_at": TIME, "audited": pl.Boolean, "p_changed": pl.Float64})

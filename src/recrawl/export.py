@@ -11,7 +11,7 @@ from datetime import datetime
 import polars as pl
 
 from recrawl.tables import TIME
-from recrawl.transforms.urls import host
+from recrawl.transforms.history.urls import host
 
 CURL_MAX_SECONDS = 60
 _VALIDATORS = {"if_none_match": "If-None-Match", "if_modified_since": "If-Modified-Since"}

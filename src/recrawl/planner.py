@@ -11,10 +11,13 @@ from recrawl.readers.conform import conform
 from recrawl.settings import Settings
 from recrawl.sources.schedule import due_in_plan
 from recrawl.tables import REJECTS, TIME_COLUMN, URL_STATS, Batch, Table, schema_of
-from recrawl.transforms import census, fold, notes, plan, scores, selection
+from recrawl.transforms import census
+from recrawl.transforms.history import fold
+from recrawl.transforms.history.state import ACTIVITY, State, among
+from recrawl.transforms.history.thinning import reads_of
 from recrawl.transforms.occasion import PLANNED, Occasion, in_utc, recent
-from recrawl.transforms.state import ACTIVITY, State, among
-from recrawl.transforms.thinning import reads_of
+from recrawl.transforms.plan import notes, scores, selection
+from recrawl.transforms.plan import table as plan
 
 log = logging.getLogger("recrawl")
 

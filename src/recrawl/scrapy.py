@@ -21,7 +21,7 @@ from recrawl.fetcher.hashing import check_fields
 from recrawl.fetcher.log_rows import log_rows
 from recrawl.fetcher.visits import IS_SOURCE, PlanFile, Visit, visits
 from recrawl.settings import Settings
-from recrawl.transforms.urls import canonical
+from recrawl.transforms.history.urls import canonical
 from recrawl.web.headers import conditions
 from recrawl.web.reply import REDIRECTS, Reply
 

@@ -7,6 +7,7 @@ from typing import Literal
 import polars as pl
 
 TIME = pl.Datetime("us", "UTC")
+RAW_BYTES = "raw-bytes"  # the `extractor` of a hash that covers a whole body
 
 
 def schema_of(columns: Mapping[str, pl.DataType | type[pl.DataType]]) -> pl.Schema:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from recrawl.transforms import policies
+from recrawl.transforms.plan import policies
 
 DAY = timedelta(days=1)
 FIVE_RATES = np.arange(1.0, 6)

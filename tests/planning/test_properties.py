@@ -13,7 +13,7 @@ from polars.testing import assert_frame_equal
 import recrawl
 from recrawl.budget import Budget
 from recrawl.tables import PLAN
-from recrawl.transforms import selection
+from recrawl.transforms.plan import selection
 
 seeds = st.integers(0, 10**6)
 budgets = st.one_of(
@@ -79,7 +79,7 @@ def test_the_order_of_ingest_does_not_matter(seed, settings, budget, in_time_ord
     pieces = planner_of(mixed.head(100), settings)
     for start in range(80, log.height, 90):
         pieces.observe(mixed.slice(start, 110))
-    for table in ("urls", "spells"):
+    for table in ("urls", "versions"):
         assert_frame_equal(getattr(pieces._state, table), getattr(whole._state, table), check_exact=True)
     assert_frame_equal(pieces.plan(day(21), budget), whole.plan(day(21), budget), check_exact=True)
 

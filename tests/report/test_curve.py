@@ -8,7 +8,7 @@ from crawls import Crawl, daily, fetch, urls
 
 from recrawl.report.outlook import outlook
 from recrawl.report.snapshot import Snapshot
-from recrawl.transforms import curve
+from recrawl.transforms.plan import curve
 
 DAY = timedelta(days=1)
 

@@ -14,7 +14,7 @@ from recrawl.sources.document import ENTRIES
 from recrawl.sources.parse import parse
 from recrawl.sources.peek import as_json
 from recrawl.tables import TIME
-from recrawl.transforms.urls import canonical
+from recrawl.transforms.history.urls import canonical
 
 URL = "https://shop.example/a?b=1&c=2"
 ITEM_LIST = {"@type": "ItemList", "itemListElement": [{"item": {"url": URL, "offers": {"price": 1}}}]}

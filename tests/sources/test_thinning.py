@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from recrawl.steps import signals
 from recrawl.tables import READS, complete
-from recrawl.transforms.thinning import KEYED_SIGNALS, reads_of, rebase, thin
+from recrawl.transforms.history.thinning import KEYED_SIGNALS, reads_of, rebase, thin
 
 START = datetime(2025, 3, 1, tzinfo=UTC)
 

@@ -7,8 +7,8 @@ from itertools import pairwise
 
 import polars as pl
 
-MAX_SPELLS = 12
-MAX_SIGHTINGS = 24
+MAX_VERSIONS = 12
+MAX_SIGNALS = 24
 
 
 @dataclass(frozen=True)
@@ -17,21 +17,21 @@ class History:
 
     - `urls`, sorted by key: key, host, page_type, first_seen_at (the first fetch), visited_at (the last visit),
       plain_bytes.
-    - `spells`, sorted by key and first_at, each URL's last `MAX_SPELLS`. A spell is a run of visits that saw the same
+    - `versions`, sorted by key and first_at, each URL's last `MAX_VERSIONS`. A version is a run of visits with one
       content: key, first_at, last_at, changed (null if there was nothing to compare it with).
-    - `sightings`, sorted by key, source and seen_at, the last `MAX_SIGHTINGS` successive values that a source showed
+    - `recent_signals`, sorted by key, source and seen_at, the last `MAX_SIGNALS` successive values that a source showed
       for a URL: key, source, seen_at, lastmod, summary_hash, present.
     - `reads`, every read of a source, for the whole crawl.
     """
 
     urls: pl.DataFrame
-    spells: pl.DataFrame
-    sightings: pl.DataFrame
+    versions: pl.DataFrame
+    recent_signals: pl.DataFrame
     reads: pl.DataFrame
 
     def split(self, size: int) -> Iterator["History"]:
         """The same, for so many URLs at a time."""
-        borders, tables = self.urls["key"][size::size], (self.urls, self.spells, self.sightings)
+        borders, tables = self.urls["key"][size::size], (self.urls, self.versions, self.recent_signals)
         if borders.is_empty():
             return iter([self])
         cuts = ([0, *rows["key"].search_sorted(borders, "left"), rows.height] for rows in tables)

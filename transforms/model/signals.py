@@ -64,7 +64,7 @@ class Watches:
     @classmethod
     def of(cls, history: History, visits: Visits, sources: pl.DataFrame, as_of: datetime) -> "Watches":
         """`sources` is the result of `source_reads`."""
-        rows = history.sightings
+        rows = history.recent_signals
         if rows.is_empty():
             none, never = np.zeros(0, dtype=np.int64), np.zeros(0)
             return cls(Spans(none, never, never), none, none > 0, Moves(none, never, none), none)
@@ -109,7 +109,7 @@ class Watches:
 
 def source_reads(history: History) -> pl.DataFrame:
     """A row per source, by name: its first and last good read, the days between reads, and whether the last failed."""
-    if history.reads.is_empty() and history.sightings.is_empty():
+    if history.reads.is_empty() and history.recent_signals.is_empty():
         return NO_READS
     good = pl.col("error").is_null() & pl.col("complete").fill_null(True)
     read_at = pl.col("read_at").filter(good)
@@ -123,5 +123,5 @@ def source_reads(history: History) -> pl.DataFrame:
             broken=pl.col("error").last().is_not_null(),
         )
     )
-    names = pl.concat([history.sightings["source"].unique().cast(pl.String), reads["source"]]).unique()
+    names = pl.concat([history.recent_signals["source"].unique().cast(pl.String), reads["source"]]).unique()
     return names.to_frame().join(reads, on="source", how="left").sort("source")

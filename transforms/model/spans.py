@@ -68,14 +68,14 @@ class Visits:
 
     @classmethod
     def of(cls, history: History, as_of: datetime) -> "Visits":
-        urls, spells = history.urls, history.spells
-        url = rows_of(spells["key"], urls)
-        first, last = days(spells["first_at"], as_of), days(spells["last_at"], as_of)
+        urls, versions = history.urls, history.versions
+        url = rows_of(versions["key"], urls)
+        first, last = days(versions["first_at"], as_of), days(versions["last_at"], as_of)
         visited_at = days(urls["visited_at"], as_of)
         waiting = Spans(np.arange(urls.height), np.fmin(visited_at, 0), np.zeros(urls.height))
         quiet = Spans(url, first, last)[np.flatnonzero(last > first)]
         gaps = Spans(url[1:], last[:-1], first[1:])
-        differs = spells["changed"].fill_null(False).to_numpy()[1:] & (url[1:] == url[:-1])
+        differs = versions["changed"].fill_null(False).to_numpy()[1:] & (url[1:] == url[:-1])
         # Two answers at one instant tell of two servers, not of a rate.
         changed = gaps[np.flatnonzero(differs & (gaps.end - gaps.start > SECOND / 2))]
         return cls(

@@ -21,7 +21,7 @@ from recrawl.errors import RecrawlError, suggest
 from recrawl.home.folder import Home
 from recrawl.settings import Settings
 from recrawl.settings.planning import Objective, Policy
-from recrawl.transforms import costs
+from recrawl.transforms.health import bills
 
 POLICIES = (*get_args(Policy), *VARIANTS)
 SAMPLE_URLS = 5_000
@@ -76,7 +76,7 @@ class _Trial:
         return replace(outcome, spend=outcome.spend + polling)
 
     def polling(self) -> float:
-        spend = self.world.reads.select(costs.source_spend(self.unit, self.settings.costs).sum()).item()
+        spend = self.world.reads.select(bills.source_spend(self.unit, self.settings.costs).sum()).item()
         return float(spend) / (self.world.cycles - 1)
 
     def everything(self) -> float:

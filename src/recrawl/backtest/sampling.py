@@ -8,9 +8,9 @@ import polars as pl
 from recrawl.errors import RecrawlError
 from recrawl.home.folder import Home
 from recrawl.home.parts import ALL_KEYS
-from recrawl.transforms import pages
-from recrawl.transforms.fold import distinct_reads, in_order
-from recrawl.transforms.state import State
+from recrawl.transforms.history import pages
+from recrawl.transforms.history.fold import distinct_reads, in_order
+from recrawl.transforms.history.state import State
 
 MAX_CYCLES, MAX_FETCHES = 200, 5_000_000
 

@@ -16,13 +16,14 @@ from recrawl.budget import Unit
 from recrawl.errors import RecrawlError
 from recrawl.settings import Settings
 from recrawl.tables import SIGNALS
-from recrawl.transforms import costs
+from recrawl.transforms.health import bills
+from recrawl.transforms.health.validators import USUAL_EMPTY_BYTES
+from recrawl.transforms.history.outcomes import judge
+from recrawl.transforms.history.state import State, among
+from recrawl.transforms.history.urls import draw
 from recrawl.transforms.model.spans import Flags, Floats, Ints
-from recrawl.transforms.outcomes import judge
+from recrawl.transforms.plan import costs
 from recrawl.transforms.runs import Runs
-from recrawl.transforms.state import State, among
-from recrawl.transforms.urls import draw
-from recrawl.transforms.validators import USUAL_EMPTY_BYTES
 
 FEWEST_CYCLES, WARM_UP_CYCLES = 6, 14
 STRAY_SHARE = 0.001  # fetches this far before or after the rest do not set the span of the replay
@@ -68,7 +69,7 @@ class World:
         """What is billed for a page (by cycle and page), for a 304 (by page), and for a 404."""
         if unit == "bytes":
             return self.page_bytes, np.full(self.pages.height, self.empty_bytes), self.empty_bytes
-        price = costs.credits(pl.col("render"), settings.costs) if unit == "credits" else pl.lit(1.0)
+        price = bills.credits(pl.col("render"), settings.costs) if unit == "credits" else pl.lit(1.0)
         each = self.pages.with_columns(price=price)["price"].to_numpy()
         return np.broadcast_to(each, self.version.shape), each, float(unit == "requests")
 

@@ -10,8 +10,8 @@ from recrawl.errors import RecrawlError, suggest
 from recrawl.fetcher.hashing import RecordHash, hash_record
 from recrawl.settings import Settings
 from recrawl.settings.fetching import Extract
-from recrawl.transforms.pages import pattern_regex
-from recrawl.transforms.urls import canonical, path_shape
+from recrawl.transforms.history.pages import pattern_regex
+from recrawl.transforms.history.urls import canonical, path_shape
 from recrawl.web.client import Client
 from recrawl.web.headers import conditions
 from recrawl.web.reply import Reply

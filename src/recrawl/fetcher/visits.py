@@ -12,7 +12,7 @@ import polars as pl
 from recrawl.budget import Budget
 from recrawl.errors import RecrawlError
 from recrawl.tables import PLAN, complete
-from recrawl.transforms.urls import identify
+from recrawl.transforms.history.urls import identify
 
 SCHEMA_VERSION = "1"
 

@@ -146,7 +146,8 @@ class Home:
         """Delete the files that no commit holds, and that no query under way can still be reading."""
         manifest = self.manifest
         held = {*(part.name for part in manifest.parts), *manifest.lately_retired()}
-        for directory in (self.plans, self._manifest.parent, *(folder(self.root, table) for table in SCHEMAS)):
+        tables = (*self.root.glob("record/*/"), *self.root.glob("derived/*/"))
+        for directory in (self.plans, self._manifest.parent, *tables):
             for file in directory.glob("*"):
                 if file.match(".*.partial") or (NAME.fullmatch(file.name) and file.name not in held):
                     file.unlink()

@@ -20,9 +20,9 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel, ConfigDict
 
 from recrawl.tables import HOST_STATS, PLAN, PLAN_STATS, REJECTS, SOURCE_STATS, URL_STATS, schema_of
-from recrawl.transforms import state
-from recrawl.transforms.fold import REPEATS, ROW_BITS, STORED
-from recrawl.transforms.followup import FOLLOWUP
+from recrawl.transforms.history import state
+from recrawl.transforms.history.fold import REPEATS, ROW_BITS, STORED
+from recrawl.transforms.history.followup import FOLLOWUP
 from recrawl.transforms.occasion import PLANNED
 
 RECORD: dict[str, pl.Schema] = {
@@ -31,7 +31,7 @@ RECORD: dict[str, pl.Schema] = {
     "planned": PLANNED,
     "plan_stats": PLAN_STATS,
 }
-STATE = {"urls": state.URLS, "spells": state.SPELLS, "sightings": state.SIGHTINGS, "facts": state.FACTS}
+STATE = {"urls": state.URLS, "versions": state.VERSIONS, "recent_signals": state.RECENT_SIGNALS, "facts": state.FACTS}
 FOLDED = {**STATE, "activity": state.ACTIVITY, "repeats": REPEATS}
 # What the last plan or what-if worked out. `scores` and `sample` have further columns: the factors of each score.
 _SCORES = schema_of({"key": pl.UInt64, **URL_STATS, "repeats": pl.Int64, "bytes": pl.Int64})

@@ -11,9 +11,8 @@ from recrawl.readers.hashes import EMPTY_BODY, raw_digest
 from recrawl.readers.json_lines import with_json_cells
 from recrawl.readers.staging import FAULT, LINE, NOT_A_FETCH, TEXT, WRONG_FIELDS, fault, is_other_scheme
 from recrawl.readers.text import lines
-from recrawl.tables import complete
-from recrawl.transforms.notes import RAW_BYTES
-from recrawl.transforms.urls import identify
+from recrawl.tables import RAW_BYTES, complete
+from recrawl.transforms.history.urls import identify
 
 LEGEND = re.compile(r"\s*CDX(?: +[A-Za-z])+\s*$")
 CDX_LINE = re.compile(r"\S+ [0-9]{14,17} [A-Za-z]+:\S+ \S+ ")

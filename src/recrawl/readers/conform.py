@@ -15,7 +15,7 @@ from recrawl.readers.times import EARLIEST, LATEST, to_utc
 from recrawl.settings.logs import Ingest
 from recrawl.settings.planning import MAX_VALUE
 from recrawl.tables import REJECTS, SCHEMAS, TIME, Batch, Table
-from recrawl.transforms.urls import canonical, identify
+from recrawl.transforms.history.urls import canonical, identify
 
 Identify = Callable[[pl.Series], pl.DataFrame]
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)

@@ -9,7 +9,7 @@ import polars as pl
 from recrawl.readers.hashes import raw_digest
 from recrawl.readers.staging import FAULT, LINE, NOT_A_FETCH, TEXT, WRONG_FIELDS, fault, is_other_scheme
 from recrawl.readers.text import lines
-from recrawl.transforms.notes import RAW_BYTES
+from recrawl.tables import RAW_BYTES
 
 CRAWL_LOG_LINE = re.compile(r"(?:[0-9]{4}-[0-9T:.-]+Z|[0-9]{17}) +-?[0-9]+ +(?:[0-9]+|-) +\S+ \S+ \S+ ")
 

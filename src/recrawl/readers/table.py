@@ -24,7 +24,7 @@ from recrawl.readers.json_lines import is_json, read_json
 from recrawl.readers.staging import FAULT, LINE, RESERVED, fault
 from recrawl.settings.logs import Ingest
 from recrawl.tables import REJECTS, Batch, Table
-from recrawl.transforms.urls import identify
+from recrawl.transforms.history.urls import identify
 
 CHUNK_ROWS = 1_000_000
 _HEAD_BYTES = 256_000

@@ -11,7 +11,7 @@ from fastwarc.warc import ArchiveIterator
 from recrawl.errors import RecrawlError
 from recrawl.readers.hashes import raw_digest
 from recrawl.readers.staging import FAULT, LINE, NOT_A_FETCH, TEXT
-from recrawl.transforms.notes import RAW_BYTES
+from recrawl.tables import RAW_BYTES
 
 MAX_HEADER_BYTES = 1 << 20
 _CUT_SHORT = "cut short"

@@ -11,9 +11,10 @@ from recrawl.report import words
 from recrawl.report.snapshot import Snapshot
 from recrawl.report.words import Column, Table
 from recrawl.settings.planning import Costs
-from recrawl.transforms import costs, curve
-from recrawl.transforms.curve import Curve
-from recrawl.transforms.state import among
+from recrawl.transforms.health import bills
+from recrawl.transforms.history.state import among
+from recrawl.transforms.plan import curve
+from recrawl.transforms.plan.curve import Curve
 
 MULTIPLES = {"a quarter": 0.25, "half": 0.5, "today": 1, "double": 2}
 TARGETS, USUAL_TARGET = (0.5, 0.6, 0.7, 0.8, 0.9, 0.99), 0.95
@@ -76,7 +77,7 @@ class Outlook:
     def _spend_columns(self) -> list[Column]:
         unit, per = self.budget.unit, words.per(self.cycle)
         spend = Column(f"{unit.title()} {per}", "spend", self._bare, blank=OUT_OF_REACH)
-        price = costs.money(1, unit, self.prices)
+        price = bills.money(1, unit, self.prices)
         if price is None:
             return [spend]
         return [spend, Column(f"{self.prices.currency} {per}", "spend", lambda amount: words.price(amount * price))]
@@ -109,10 +110,10 @@ def _with_sources(sample: pl.DataFrame, snapshot: Snapshot) -> pl.DataFrame:
     """Add the recall and precision of the best source that lists each page."""
     col = pl.col
     useful = snapshot.sources.filter(col("verdict").is_in(USEFUL)).drop_nulls(["precision", "recall"])
-    sightings = snapshot.parts.scan("sightings").filter(
+    recent_signals = snapshot.parts.scan("recent_signals").filter(
         among(sample["key"]), col("source").is_in(useful["source"].implode())
     )
-    listed = sightings.group_by("key", "source").agg(col("present").sort_by("seen_at").last()).filter("present")
+    listed = recent_signals.group_by("key", "source").agg(col("present").sort_by("seen_at").last()).filter("present")
     rated = listed.collect().join(useful, on="source").sort(col("recall") * col("precision"), "source")
     best = rated.unique("key", keep="last").select("key", "recall", "precision")
     return sample.join(best, on="key", how="left", maintain_order="left").with_columns(
@@ -124,7 +125,7 @@ def _polling(snapshot: Snapshot, as_of: datetime) -> float:
     """What reading the sources has lately cost in a cycle."""
     col, cycle = pl.col, snapshot.settings.cycle
     reads = snapshot.parts.scan("reads", since=as_of - (POLLING_CYCLES - 0.5) * cycle).filter(col("read_at") <= as_of)
-    spend = costs.source_spend(snapshot.unit, snapshot.settings.costs)
+    spend = bills.source_spend(snapshot.unit, snapshot.settings.costs)
     paid = reads.unique(["source", "read_at"]).select("read_at", spend=spend).filter(col("spend") > 0).collect()
     if paid.is_empty():
         return 0.0

@@ -16,9 +16,9 @@ from recrawl.report.markup import destination, write_page
 from recrawl.report.outlook import Outlook, outlook
 from recrawl.report.snapshot import Snapshot
 from recrawl.report.trends import Trend
-from recrawl.transforms import costs
-from recrawl.transforms.followup import audit_warning
-from recrawl.transforms.hosts import SICK_BELOW
+from recrawl.transforms.health import bills
+from recrawl.transforms.health.hosts import SICK_BELOW
+from recrawl.transforms.history.followup import audit_warning
 
 FINDINGS = {
     "changed": ("a change", charts.BLUE),
@@ -68,7 +68,7 @@ def _figures(snapshot: Snapshot, days: pl.DataFrame) -> list[Figure]:
     compared = days.filter((pl.col("changed") + pl.col("unchanged")).cum_sum() > 0)
     cost, idle = trends.ratio(compared, unit, "changed"), trends.ratio(compared, "unchanged", "fetches")
     prices = snapshot.settings.costs
-    price = cost.now and costs.money(1000 * cost.now, unit, prices)
+    price = cost.now and bills.money(1000 * cost.now, unit, prices)
     in_money = price and f"{words.price(price)} {prices.currency} per 1,000 changes"
     failed = trends.ratio(compared, "failed", "fetches").now or 0
     return [

@@ -8,9 +8,9 @@ import polars as pl
 
 from recrawl.budget import Unit
 from recrawl.report.snapshot import Snapshot
-from recrawl.transforms import costs
-from recrawl.transforms.state import among
-from recrawl.transforms.urls import draw, shard_range
+from recrawl.transforms.health import bills
+from recrawl.transforms.history.state import among
+from recrawl.transforms.history.urls import draw, shard_range
 
 WEEK = timedelta(days=7)
 FRESHNESS_URLS = 3_000
@@ -36,7 +36,7 @@ def daily(snapshot: Snapshot) -> pl.DataFrame:
     rows = snapshot.activity.group_by("day", "outcome", "billed", "rendered").agg(col("fetches", "bytes").sum())
     found = {name: col("fetches").filter(col("outcome").is_in(outcomes)).sum() for name, outcomes in FINDINGS.items()}
     units: tuple[Unit, ...] = ("requests", "bytes", "credits")
-    spent = {unit: costs.spend(unit, snapshot.settings.costs).sum() for unit in units}
+    spent = {unit: bills.spend(unit, snapshot.settings.costs).sum() for unit in units}
     days = rows.group_by("day").agg(col("fetches").sum(), **found, **spent).filter(col("fetches") > 0)
     return (
         days.with_columns(
@@ -88,8 +88,8 @@ def freshness(snapshot: Snapshot, days: pl.DataFrame) -> Trend:
         pace=-(1 - col("p_changed")).clip(1e-9).log() / col("age_days").clip(1e-6),
     ).collect()
     pages = pages.join(snapshot.parts.scan("urls", keys).select("key", "first_seen_at").collect(), on="key")
-    spells = snapshot.parts.scan("spells", keys).filter(among(pages["key"])).collect()
-    spells = spells.select(
+    versions = snapshot.parts.scan("versions", keys).filter(among(pages["key"])).collect()
+    versions = versions.select(
         "key",
         "first_at",
         "last_at",
@@ -107,7 +107,7 @@ def freshness(snapshot: Snapshot, days: pl.DataFrame) -> Trend:
     )
     moments = moments.filter(col("at").is_between("first_seen_at", end)).sort("at")
     moments = moments.join_asof(
-        spells.sort("first_at"), left_on="at", right_on="first_at", by="key", check_sortedness=False
+        versions.sort("first_at"), left_on="at", right_on="first_at", by="key", check_sortedness=False
     )
 
     since, gap = ((col(name) - col("last_at")).dt.total_seconds().clip(0) / 86_400 for name in ("at", "next_at"))
@@ -121,7 +121,7 @@ def freshness(snapshot: Snapshot, days: pl.DataFrame) -> Trend:
         .then((lasts - lasts_the_gap) / (1 - lasts_the_gap))
         .otherwise(lasts)
     )
-    # Only a page's last spells are kept. Before them, it is taken to have been as fresh as during them.
+    # Only a page's last versions are kept. Before them, it is taken to have been as fresh as during them.
     moments = moments.with_columns(fresh=fresh).with_columns(col("fresh").fill_null(col("fresh").mean().over("key")))
     sums = (
         moments.drop_nulls("fresh")

@@ -8,7 +8,7 @@ import polars as pl
 
 from recrawl.sources.dates import parse_dates
 from recrawl.tables import TIME, complete
-from recrawl.transforms.urls import MAX_URL_CHARS, canonical, identify
+from recrawl.transforms.history.urls import MAX_URL_CHARS, canonical, identify
 
 Kind = Literal["urlset", "sitemapindex", "text", "robots", "rss", "atom", "jsonfeed", "listing", "unknown"]
 INDEXES: tuple[Kind, ...] = ("sitemapindex", "robots")  # their entries are further files, not pages

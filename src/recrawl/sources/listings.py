@@ -15,7 +15,7 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 from recrawl.errors import RecrawlError
 from recrawl.settings.sources import Source
 from recrawl.sources.document import Document, document
-from recrawl.transforms.urls import canonical
+from recrawl.transforms.history.urls import canonical
 from recrawl.web.nesting import MAX_HTML_DEPTH, too_deep
 
 MAX_ITEMS = 100_000

@@ -12,7 +12,7 @@ from typing import Any, cast
 from lxml import etree
 
 from recrawl.sources.document import MAX_ENTRIES, Document, Kind, document
-from recrawl.transforms.urls import canonical
+from recrawl.transforms.history.urls import canonical
 
 MAX_ENTRY_BYTES = 10_000_000
 _CHUNK_BYTES = 32_768

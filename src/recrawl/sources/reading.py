@@ -13,7 +13,7 @@ from recrawl.settings.sources import Source
 from recrawl.sources.cache import Cache
 from recrawl.sources.document import INDEXES, Document
 from recrawl.tables import READS, TIME, Batch
-from recrawl.transforms.thinning import FEEDS
+from recrawl.transforms.history.thinning import FEEDS
 
 MAX_DEPTH = 5  # of indexes within indexes. The protocol allows one, and real sites have two or three.
 USUAL_SHARE = 0.9  # a field that so many of a listing's items had cannot vanish unless its selector has broken

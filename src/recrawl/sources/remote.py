@@ -12,8 +12,8 @@ from recrawl.sources.cache import Copy
 from recrawl.sources.document import INDEXES, MAX_BYTES, Document
 from recrawl.sources.parse import parse
 from recrawl.sources.reading import MAX_DEPTH, LimitError, Reading
-from recrawl.transforms.thinning import FEEDS
-from recrawl.transforms.urls import canonical
+from recrawl.transforms.history.thinning import FEEDS
+from recrawl.transforms.history.urls import canonical
 from recrawl.web.client import Client, host_of, origin_of
 from recrawl.web.headers import conditions
 from recrawl.web.reply import Reply

@@ -16,8 +16,8 @@ from recrawl.sources.cache import Cache
 from recrawl.sources.local import open_file, read_files
 from recrawl.sources.reading import Reading
 from recrawl.tables import Batch
-from recrawl.transforms.thinning import FEEDS
-from recrawl.transforms.urls import canonical
+from recrawl.transforms.history.thinning import FEEDS
+from recrawl.transforms.history.urls import canonical
 from recrawl.web.client import origin_of
 
 log = logging.getLogger("recrawl")

@@ -7,8 +7,8 @@ import polars as pl
 
 from recrawl.settings.sources import Source
 from recrawl.sources.document import PROTOCOL_ENTRIES
-from recrawl.transforms.thinning import FEEDS
-from recrawl.transforms.urls import canonical
+from recrawl.transforms.history.thinning import FEEDS
+from recrawl.transforms.history.urls import canonical
 
 REST_CYCLES = 7  # between the reads of a useless source
 RECENT_READS = 3  # a source that grew in one of these still brings new URLs

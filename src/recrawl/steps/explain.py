@@ -11,11 +11,11 @@ from recrawl.errors import RecrawlError
 from recrawl.home.folder import Home
 from recrawl.home.parts import Keys, Parts
 from recrawl.transforms import model
-from recrawl.transforms.fold import in_order
-from recrawl.transforms.outcomes import judge
+from recrawl.transforms.history.fold import in_order
+from recrawl.transforms.history.outcomes import judge
+from recrawl.transforms.history.state import State
+from recrawl.transforms.history.urls import identify
 from recrawl.transforms.runs import Runs
-from recrawl.transforms.state import State
-from recrawl.transforms.urls import identify
 from recrawl.words import counted
 
 ROWS_SHOWN = 12
@@ -144,7 +144,7 @@ def _fetches(parts: Parts, keys: Keys) -> pl.DataFrame:
 
 
 def _signals(parts: Parts, keys: Keys) -> pl.DataFrame:
-    rows = parts.scan("sightings", keys).sort("seen_at", "source").tail(ROWS_SHOWN).collect()
+    rows = parts.scan("recent_signals", keys).sort("seen_at", "source").tail(ROWS_SHOWN).collect()
     return _filled(rows.drop("key").with_columns(pl.col("seen_at", "lastmod").dt.strftime("%F %R")))
 
 

@@ -9,12 +9,12 @@ from functools import partial
 import polars as pl
 
 from recrawl.home.folder import Change, Home
-from recrawl.home.parts import FOLDED, STATE, Keys, Part, Parts, write_part
+from recrawl.home.parts import FOLDED, SCHEMAS, STATE, Keys, Part, Parts, write_part
 from recrawl.steps.runner import BYTES_A_ROW, BYTES_A_URL, Runner, at_once
 from recrawl.tables import TIME_COLUMN, Table
-from recrawl.transforms.fold import KEYED, fold
-from recrawl.transforms.state import STATE_VERSION, add_up, among
-from recrawl.transforms.urls import shard_range
+from recrawl.transforms.history.fold import KEYED, fold
+from recrawl.transforms.history.state import STATE_VERSION, add_up, among
+from recrawl.transforms.history.urls import shard_range
 
 # The number of URLs is estimated from one of this many slices of the keys.
 _SLICES = 64
@@ -47,7 +47,8 @@ def mend(change: Change, runner: Runner, later: Sequence[Part] = ()) -> None:
 
 
 def refold(change: Change, runner: Runner, until: datetime | None = None) -> None:
-    change.swap(change.parts.of(*FOLDED))
+    # Earlier releases derived tables of other names.
+    change.swap(part for part in change.manifest.parts if part.table in FOLDED or part.table not in SCHEMAS)
     change.manifest.state_version, change.manifest.shards = STATE_VERSION, 1
     if record := change.parts.of(*KEYED):
         _fold(change, record, runner, until)

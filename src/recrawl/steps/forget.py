@@ -12,8 +12,8 @@ from recrawl.steps import folding
 from recrawl.steps.ingest import during, from_ingests
 from recrawl.steps.runner import Runner
 from recrawl.tables import Batch, Table
-from recrawl.transforms.fold import ROW_BITS, stored
-from recrawl.transforms.thinning import rebase
+from recrawl.transforms.history.fold import ROW_BITS, stored
+from recrawl.transforms.history.thinning import rebase
 
 
 def forget(home: Home, files: Sequence[str], span: Span, table: Table | None, runner: Runner) -> int:

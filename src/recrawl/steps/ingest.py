@@ -19,8 +19,8 @@ from recrawl.readers.table import read_table
 from recrawl.steps import folding, signals, upkeep
 from recrawl.steps.runner import Runner, pool, threads
 from recrawl.tables import FETCHES, TIME_COLUMN, Batch, Table
-from recrawl.transforms.fold import ROW_BITS, stored
-from recrawl.transforms.urls import Identifier
+from recrawl.transforms.history.fold import ROW_BITS, stored
+from recrawl.transforms.history.urls import Identifier
 from recrawl.words import counted
 
 # So that one night's file is written on two cores. Each half is too large to be merged again.

@@ -19,13 +19,16 @@ from recrawl.steps import folding, publishing
 from recrawl.steps.runner import Runner
 from recrawl.steps.summary import Summary, summarize
 from recrawl.tables import URL_STATS
-from recrawl.transforms import census, costs, curve, model, notes, plan, scores, selection, stats
+from recrawl.transforms import census, model
 from recrawl.transforms.census import Census, Crawl, Sample, Shard
-from recrawl.transforms.fold import distinct_reads
-from recrawl.transforms.followup import PLANS_FOLLOWED
+from recrawl.transforms.health import bills
+from recrawl.transforms.history.fold import distinct_reads
+from recrawl.transforms.history.followup import PLANS_FOLLOWED
+from recrawl.transforms.history.urls import shard_range
 from recrawl.transforms.occasion import ACTIVITY_WINDOW, Occasion, cycle_number, in_utc
-from recrawl.transforms.selection import Offer
-from recrawl.transforms.urls import shard_range
+from recrawl.transforms.plan import curve, notes, scores, selection, stats
+from recrawl.transforms.plan import table as plan
+from recrawl.transforms.plan.selection import Offer
 
 # What `explain` and the report need of a score, beside the columns of url_stats.
 _FACTORS = ("key", "repeats", "bytes", "value", "objective", "gain", "chance", "health", "expected_cost", "priority")
@@ -131,7 +134,7 @@ def _in_mid_cycle(occasion: Occasion, parts: Parts, starts: list[datetime]) -> O
     start = max(in_force, default=datetime.fromtimestamp(0, UTC) + occasion.number * occasion.cycle)
     fetches = parts.scan("fetches", since=start).filter(pl.col("fetched_at") <= occasion.as_of)
     fetches = fetches.join(parts.scan("repeats"), on="row_id", how="anti")
-    spent = fetches.select(costs.fetch_spend(occasion.budget.unit, occasion.settings.costs).sum()).collect().item()
+    spent = fetches.select(bills.fetch_spend(occasion.budget.unit, occasion.settings.costs).sum()).collect().item()
     return replace(occasion, resumes=start, spent=float(spent))
 
 

@@ -16,7 +16,7 @@ from recrawl.steps import upkeep
 from recrawl.steps.summary import Summary
 from recrawl.tables import PLAN_STATS
 from recrawl.transforms.occasion import Occasion, cycle_number
-from recrawl.transforms.plan import Plan
+from recrawl.transforms.plan.table import Plan
 
 SCHEMA_VERSION = "1"
 

@@ -14,8 +14,8 @@ from recrawl.home.folder import Home
 from recrawl.home.parts import Parts, within
 from recrawl.readers.files import LogFile
 from recrawl.tables import READS, Batch, complete
-from recrawl.transforms.thinning import KEYED_SIGNALS, reads_of, thin
-from recrawl.transforms.urls import shard_range
+from recrawl.transforms.history.thinning import KEYED_SIGNALS, reads_of, thin
+from recrawl.transforms.history.urls import shard_range
 
 ROWS_AT_ONCE = 250_000
 _HEAD_BYTES = 65_536

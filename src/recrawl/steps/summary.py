@@ -6,10 +6,10 @@ from datetime import datetime
 import polars as pl
 
 from recrawl.budget import Budget, describe
-from recrawl.transforms import costs
-from recrawl.transforms.notes import STATES
+from recrawl.transforms.health import bills
 from recrawl.transforms.occasion import Occasion
-from recrawl.transforms.plan import Plan
+from recrawl.transforms.plan.notes import STATES
+from recrawl.transforms.plan.table import Plan
 from recrawl.words import counted
 
 
@@ -58,7 +58,7 @@ class Summary:
 
 def summarize(made: Plan, tallies: pl.DataFrame, warnings: list[str], occasion: Occasion) -> Summary:
     count, prices = tallies.drop("tier").sum().row(0, named=True), occasion.settings.costs
-    money = costs.money(made.expected_spend + made.polling, occasion.budget.unit, prices)
+    money = bills.money(made.expected_spend + made.polling, occasion.budget.unit, prices)
     if not any(count[state] for state in STATES):
         warnings = [*warnings, f"no URL is known as of {occasion.as_of:%F %R} UTC: ingest a log or pages, or poll"]
     return Summary(

@@ -9,7 +9,7 @@ from typing import Self
 
 from recrawl.settings.fetching import Headers, Http
 from recrawl.settings.planning import Host
-from recrawl.transforms.urls import canonical
+from recrawl.transforms.history.urls import canonical
 from recrawl.web.headers import reveal
 from recrawl.web.pacing import Pace
 from recrawl.web.reply import REDIRECTS, Reply

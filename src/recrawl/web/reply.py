@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 import httpx
 
-from recrawl.transforms.urls import canonical
+from recrawl.transforms.history.urls import canonical
 
 Failure = Literal[
     "url",  # not an HTTP(S) URL

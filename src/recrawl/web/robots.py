@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from protego import Protego
 
-from recrawl.transforms.urls import canonical
+from recrawl.transforms.history.urls import canonical
 from recrawl.web.reply import Reply
 
 MAX_ROBOTS_BYTES = 512 * 1024

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from recrawl.transforms.state import VISITS
+from recrawl.transforms.history.state import VISITS
 
 TRUST_HALF_LIFE_DAYS = 30
 # Evidence is faded, so this is two cases within about a month.

@@ -8,10 +8,20 @@ from typing import cast
 import polars as pl
 
 from recrawl.tables import FETCHES, READS, SCHEMAS, Batch, Table, complete, schema_of
-from recrawl.transforms.fold_fetches import fold_fetches
-from recrawl.transforms.model.history import MAX_SIGHTINGS
+from recrawl.transforms.history.fold_fetches import fold_fetches
+from recrawl.transforms.history.state import (
+    ACTIVITY,
+    COUNTERS,
+    FACTS,
+    FETCHED,
+    RECENT_SIGNALS,
+    State,
+    among,
+    by_key,
+    merged,
+)
+from recrawl.transforms.model.history import MAX_SIGNALS
 from recrawl.transforms.runs import Runs, as_before, pick
-from recrawl.transforms.state import ACTIVITY, COUNTERS, FACTS, FETCHED, SIGHTINGS, State, among, by_key, merged
 
 # A row's id is the number of the ingest that brought it, followed by this many bits that count its rows.
 ROW_BITS = 36
@@ -113,7 +123,7 @@ def _unfetched(state: State, keys: pl.Series) -> State:
         pl.when(among(keys)).then(pl.lit(0 if name in COUNTERS else None, dtype)).otherwise(name).alias(name)
         for name, dtype in FETCHED.items()
     )
-    return replace(state, urls=state.urls.with_columns(blank), spells=state.spells.filter(~among(keys)))
+    return replace(state, urls=state.urls.with_columns(blank), versions=state.versions.filter(~among(keys)))
 
 
 def _fold_pages(state: State, pages: pl.DataFrame) -> State:
@@ -128,7 +138,7 @@ def _fold_pages(state: State, pages: pl.DataFrame) -> State:
 
 
 def _fold_signals(state: State, signals: pl.DataFrame, recall: Recall) -> State:
-    old = state.sightings
+    old = state.recent_signals
     late = _late(signals, "seen_at", state.urls, "signalled_at")["key"]
     if len(late):
         old, signals = old.filter(~among(late)), pl.concat([recall("signals", late, None), signals])
@@ -136,12 +146,12 @@ def _fold_signals(state: State, signals: pl.DataFrame, recall: Recall) -> State:
     newest = signals.group_by("key").agg(signalled_at=pl.col("seen_at").max())
 
     values = ("lastmod", "summary_hash", "present")
-    new = signals.select(SIGHTINGS.names()).with_columns(pl.col("present").fill_null(True))
+    new = signals.select(RECENT_SIGNALS.names()).with_columns(pl.col("present").fill_null(True))
     # A source that lists a URL twice in one read counts once, with its latest value.
     new = new.sort("key", "source", "seen_at", "present", "lastmod", "summary_hash")
     new = new.filter(~as_before("key", "source", "seen_at").shift(-1, fill_value=False))
-    sightings = pl.concat([old, new]).sort("key", "source", maintain_order=True)
-    sightings = sightings.filter(~as_before("key", "source", *values))
-    pairs = Runs(sightings.select((~as_before("key", "source")).cum_sum()).to_series())
+    recent_signals = pl.concat([old, new]).sort("key", "source", maintain_order=True)
+    recent_signals = recent_signals.filter(~as_before("key", "source", *values))
+    pairs = Runs(recent_signals.select((~as_before("key", "source")).cum_sum()).to_series())
     urls = state.urls.update(newest, on="key", maintain_order="left")
-    return replace(state, urls=urls, sightings=sightings.filter(pairs.tail(MAX_SIGHTINGS)))
+    return replace(state, urls=urls, recent_signals=recent_signals.filter(pairs.tail(MAX_SIGNALS)))

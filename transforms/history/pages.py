@@ -7,8 +7,8 @@ import polars as pl
 from recrawl.settings import Settings
 from recrawl.settings.planning import Rule
 from recrawl.tables import schema_of
-from recrawl.transforms.state import FACTS, State
-from recrawl.transforms.urls import identify
+from recrawl.transforms.history.state import FACTS, State
+from recrawl.transforms.history.urls import identify
 
 # What the target of a permanent redirect takes over, unless it has its own.
 INHERITED = ("id", "page_type", "tier", "value", "render")

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import polars as pl
 
 from recrawl.tables import PLAN, complete
-from recrawl.transforms import costs, scores, selection
 from recrawl.transforms.census import Crawl
-from recrawl.transforms.selection import Offer
-from recrawl.transforms.urls import host
+from recrawl.transforms.health import bills
+from recrawl.transforms.history.urls import host
+from recrawl.transforms.plan import costs, scores, selection
+from recrawl.transforms.plan.selection import Offer
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ def assemble(offered: Offer, crawl: Crawl, due_sources: pl.DataFrame) -> Plan:
 def _source_rows(due: pl.DataFrame, crawl: Crawl, amount: float) -> pl.DataFrame:
     if due.is_empty():
         return PLAN.to_frame()
-    cost = costs.source_spend(crawl.occasion.budget.unit, crawl.occasion.settings.costs).clip(1e-6)
+    cost = bills.source_spend(crawl.occasion.budget.unit, crawl.occasion.settings.costs).clip(1e-6)
     rows = due.with_columns(
         fetch_url="url",
         host=host(pl.col("url")),

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from recrawl.transforms.hosts import SICK_BELOW
+from recrawl.transforms.health.hosts import SICK_BELOW
+from recrawl.transforms.history.urls import draw
 from recrawl.transforms.occasion import Occasion
-from recrawl.transforms.scores import kept_fresh
-from recrawl.transforms.urls import draw
+from recrawl.transforms.plan.scores import kept_fresh
 
 # New URLs may win this share of the budget on merit, and more only if nothing else wants it.
 DISCOVERY_CEILING = 0.5

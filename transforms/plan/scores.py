@@ -6,8 +6,10 @@ import numpy as np
 import polars as pl
 
 from recrawl.settings.planning import Objective
-from recrawl.transforms import census, costs, followup, life, model, policies
+from recrawl.transforms import census, model
 from recrawl.transforms.census import GROUP, Crawl, Shard
+from recrawl.transforms.history import followup
+from recrawl.transforms.plan import costs, life, policies
 
 _HOST_FACTS = (
     "host",
@@ -43,8 +45,8 @@ def score(shard: Shard, crawl: Crawl) -> pl.DataFrame:
         ratio_304=costs.ratio_304(),
     )
     urls = urls.join(crawl.hosts.select(_HOST_FACTS), on="host", how="left", maintain_order="left")
-    urls = life.with_state(urls, history.sightings, crawl)
-    urls = life.with_holds(followup.unreported(shard.planned, urls, crawl.followup), history.spells, occasion)
+    urls = life.with_state(urls, history.recent_signals, crawl)
+    urls = life.with_holds(followup.unreported(shard.planned, urls, crawl.followup), history.versions, occasion)
     urls = costs.with_costs(costs.with_validators(urls, crawl), crawl)
 
     gain = np.zeros(urls.height)

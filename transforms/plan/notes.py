@@ -4,15 +4,15 @@ import polars as pl
 
 from recrawl.budget import describe
 from recrawl.errors import suggest
-from recrawl.transforms import followup
+from recrawl.tables import RAW_BYTES
 from recrawl.transforms.census import Crawl
-from recrawl.transforms.hosts import SICK_BELOW
-from recrawl.transforms.plan import Plan
-from recrawl.transforms.scores import kept_fresh
-from recrawl.transforms.selection import Offer
+from recrawl.transforms.health.hosts import SICK_BELOW
+from recrawl.transforms.history import followup
+from recrawl.transforms.plan.scores import kept_fresh
+from recrawl.transforms.plan.selection import Offer
+from recrawl.transforms.plan.table import Plan
 from recrawl.words import counted
 
-RAW_BYTES = "raw-bytes"
 STATES = ("new", "live", "gone", "redirected")
 
 

@@ -18,7 +18,7 @@ FOLLOWUP = schema_of(
 PLANS_FOLLOWED = 14
 
 
-def follow_up(planned: pl.DataFrame, urls: pl.DataFrame, spells: pl.DataFrame) -> pl.DataFrame:
+def follow_up(planned: pl.DataFrame, urls: pl.DataFrame, versions: pl.DataFrame) -> pl.DataFrame:
     """One shard's share of each earlier plan."""
     if planned.is_empty():
         return FOLLOWUP.to_frame()
@@ -28,7 +28,7 @@ def follow_up(planned: pl.DataFrame, urls: pl.DataFrame, spells: pl.DataFrame) -
         planned=pl.len(), reported=(col("last_fetched_at") >= col("planned_at")).sum()
     )
     # The first visit after a plan either lies in a spell that was under way, or opens a new one.
-    first = planned.filter("audited").join(spells, on="key").filter(col("last_at") >= col("planned_at"))
+    first = planned.filter("audited").join(versions, on="key").filter(col("last_at") >= col("planned_at"))
     first = first.filter(col("first_at") == col("first_at").min().over("key", "planned_at"))
     judged = first.with_columns(found=pl.when(col("first_at") < col("planned_at")).then(False).otherwise("changed"))
     audits = (

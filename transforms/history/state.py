@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 
 from recrawl.tables import PAGES, TIME, complete, schema_of
-from recrawl.transforms.urls import host, path_shape
+from recrawl.transforms.history.urls import host, path_shape
 
 # Contents are compared by Polars' hash of their text, which may differ in another Polars: state is then rebuilt.
-STATE_VERSION = f"1-{pl.Series(['recrawl']).hash()[0]:x}"
+STATE_VERSION = f"2-{pl.Series(['recrawl']).hash()[0]:x}"
 
 OUTCOME = pl.Enum(
     [
@@ -79,7 +79,7 @@ FETCHED = schema_of(
 URLS = schema_of(
     {"key": pl.UInt64, "url": pl.String, "host": pl.String, "shape": pl.String, "signalled_at": TIME, **FETCHED}
 )
-SPELLS = schema_of(
+VERSIONS = schema_of(
     {
         "key": pl.UInt64,
         "first_at": TIME,
@@ -89,7 +89,7 @@ SPELLS = schema_of(
         "content": pl.UInt64,
     }
 )
-SIGHTINGS = schema_of(
+RECENT_SIGNALS = schema_of(
     {
         "key": pl.UInt64,
         "source": pl.String,
@@ -123,8 +123,8 @@ class State:
     """One shard. Every table is sorted by key."""
 
     urls: pl.DataFrame = field(default_factory=URLS.to_frame().clone)
-    spells: pl.DataFrame = field(default_factory=SPELLS.to_frame().clone)
-    sightings: pl.DataFrame = field(default_factory=SIGHTINGS.to_frame().clone)
+    versions: pl.DataFrame = field(default_factory=VERSIONS.to_frame().clone)
+    recent_signals: pl.DataFrame = field(default_factory=RECENT_SIGNALS.to_frame().clone)
     facts: pl.DataFrame = field(default_factory=FACTS.to_frame().clone)
 
     def knowing(self, rows: pl.DataFrame) -> "State":

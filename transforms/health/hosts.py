@@ -5,9 +5,9 @@ from datetime import timedelta
 import polars as pl
 
 from recrawl.settings.planning import Host
+from recrawl.transforms.health.validators import USUAL_EMPTY_BYTES, judge_validators
+from recrawl.transforms.history.state import VISITS
 from recrawl.transforms.occasion import Occasion
-from recrawl.transforms.state import VISITS
-from recrawl.transforms.validators import USUAL_EMPTY_BYTES, judge_validators
 
 TROUBLE = ["throttled", "blocked", "failed"]
 # A host is having an incident when this share of at least this many fetches goes wrong.

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from recrawl.transforms import headers
-from recrawl.transforms.model.history import MAX_SPELLS
-from recrawl.transforms.outcomes import Judged, judge, where
+from recrawl.transforms.history import headers
+from recrawl.transforms.history.outcomes import Judged, judge, where
+from recrawl.transforms.history.state import ACTIVITY, ACTIVITY_KEYS, FETCHED, VERSIONS, State, among, merged
+from recrawl.transforms.model.history import MAX_VERSIONS
 from recrawl.transforms.runs import Mask, Runs, either, nulls, pick
-from recrawl.transforms.state import ACTIVITY, ACTIVITY_KEYS, FETCHED, SPELLS, State, among, merged
 
 RECENT_VISITS = 10
 
@@ -31,9 +31,9 @@ def fold_fetches(state: State, fetches: pl.DataFrame) -> tuple[State, pl.DataFra
         for summary in (_counters, _latest, _life)
         for name, values in summary(fetches, runs, judged, before).items()
     )
-    spells = _spells(state.spells, fetches, judged)
+    versions = _versions(state.versions, fetches, judged)
     return (
-        replace(state, urls=merged(state.urls.filter(~is_touched), after), spells=spells),
+        replace(state, urls=merged(state.urls.filter(~is_touched), after), versions=versions),
         _activity(fetches, runs, judged, before["host"]),
     )
 
@@ -120,7 +120,7 @@ def _life(fetches: pl.DataFrame, runs: Runs, judged: Judged, before: pl.DataFram
     }
 
 
-def _spells(old: pl.DataFrame, fetches: pl.DataFrame, judged: Judged) -> pl.DataFrame:
+def _versions(old: pl.DataFrame, fetches: pl.DataFrame, judged: Judged) -> pl.DataFrame:
     """Runs of visits that saw the same content. All that the model needs of them is when they began and ended."""
     visits = np.flatnonzero(judged.visit)
     if not len(visits):
@@ -140,28 +140,28 @@ def _spells(old: pl.DataFrame, fetches: pl.DataFrame, judged: Judged) -> pl.Data
             "continues": judged.same[first],
         }
     )
-    spells = join_spells(merged(old.with_columns(continues=False), new))
+    versions = join_versions(merged(old.with_columns(continues=False), new))
     # A lone visit that was compared with nothing would only push evidence out of the window.
     followed = pl.col("key") == pl.col("key").shift(-1)
     lone = (
         (pl.col("first_at") == pl.col("last_at")) & pl.col("changed").is_null() & pl.col("changed").shift(-1).is_null()
     )
-    spells = spells.filter(~(lone & followed).fill_null(False))
-    return spells.filter(Runs(spells["key"]).tail(MAX_SPELLS))
+    versions = versions.filter(~(lone & followed).fill_null(False))
+    return versions.filter(Runs(versions["key"]).tail(MAX_VERSIONS))
 
 
-def join_spells(spells: pl.DataFrame) -> pl.DataFrame:
+def join_versions(versions: pl.DataFrame) -> pl.DataFrame:
     """Join each spell that is marked `continues` to the one before it."""
-    continues = spells["continues"].to_numpy()
+    continues = versions["continues"].to_numpy()
     if not continues.any():
-        return spells.select(SPELLS.names())
+        return versions.select(VERSIONS.names())
     joined = Runs(pl.Series(np.cumsum(~continues)))
-    downloaded = spells["downloaded_at"]
+    downloaded = versions["downloaded_at"]
     return (
-        spells.select(SPELLS.names())
+        versions.select(VERSIONS.names())
         .filter(~continues)
         .with_columns(
-            last_at=spells["last_at"][joined.last], downloaded_at=pick(downloaded, joined.last_of(_given(downloaded)))
+            last_at=versions["last_at"][joined.last], downloaded_at=pick(downloaded, joined.last_of(_given(downloaded)))
         )
     )
 

@@ -2,12 +2,10 @@
 
 import polars as pl
 
-from recrawl.budget import Unit
-from recrawl.settings.planning import Costs
 from recrawl.transforms.census import GROUP, Crawl
-from recrawl.transforms.fold_fetches import RECENT_VISITS
-from recrawl.transforms.outcomes import billed, skipped
-from recrawl.transforms.urls import draw
+from recrawl.transforms.health.bills import credits, source_spend
+from recrawl.transforms.history.fold_fetches import RECENT_VISITS
+from recrawl.transforms.history.urls import draw
 
 # Stand-ins for a crawl that has logged no size of that kind yet. A browser also loads scripts, styles and images.
 USUAL_PAGE_BYTES, RENDERING_FACTOR = 50_000.0, 10
@@ -78,43 +76,9 @@ def _page_bytes(urls: pl.DataFrame, groups: pl.DataFrame) -> pl.Series:
     return rows.select(pl.when("render").then(rendered).otherwise(plain)).to_series()
 
 
-def credits(rendered: pl.Expr, costs: Costs) -> pl.Expr:
-    return pl.when(rendered).then(costs.render_credits or costs.credits).otherwise(costs.credits)
-
-
-def spend(unit: Unit, costs: Costs) -> pl.Expr:
-    """What a row of activity was billed."""
-    if unit == "credits":
-        return pl.col("fetches") * pl.col("billed") * credits(pl.col("rendered"), costs)
-    return pl.col("bytes") if unit == "bytes" else pl.col("fetches") * (pl.col("outcome") != "skipped")
-
-
-def fetch_spend(unit: Unit, costs: Costs) -> pl.Expr:
-    """What a row of the fetches table was billed."""
-    if unit == "credits":
-        return billed() * credits(pl.col("rendered"), costs)
-    return pl.col("bytes") if unit == "bytes" else ~skipped()
-
-
-def source_spend(unit: Unit, costs: Costs) -> pl.Expr:
-    """What a read of a source was billed, or will be."""
-    amount = pl.col("bytes") if unit == "bytes" else pl.col("requests") * (costs.credits if unit == "credits" else 1)
-    return amount.cast(pl.Float64).fill_null(0)
-
-
 def polling_spend(crawl: Crawl) -> float:
     """The polls that this cycle pays for. The last cycle's may be a little less than a cycle old."""
     occasion = crawl.occasion
     since = occasion.starts - occasion.cycle * 0.9
     reads = occasion.reads.filter(pl.col("read_at") > since)
     return float(reads.select(source_spend(occasion.budget.unit, occasion.settings.costs).sum()).item())
-
-
-def money(amount: float, unit: Unit, costs: Costs) -> float | None:
-    """An amount of the budget's unit in the user's currency, if they gave its price."""
-    price, per = {
-        "requests": (costs.per_1000_requests, 1e3),
-        "bytes": (costs.per_gb, 1e9),
-        "credits": (costs.per_1000_credits, 1e3),
-    }[unit]
-    return None if price is None else amount * price / per

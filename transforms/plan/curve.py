@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 
 from recrawl.settings.planning import Objective, Policy
-from recrawl.transforms import policies
+from recrawl.transforms.history.urls import draw
 from recrawl.transforms.model.spans import DAY, Floats
-from recrawl.transforms.scores import LONGEST_REVISIT, by_objective
-from recrawl.transforms.urls import draw
+from recrawl.transforms.plan import policies
+from recrawl.transforms.plan.scores import LONGEST_REVISIT, by_objective
 
 CURVE_URLS = 6_000
 SHARES = np.geomspace(0.001, 1, 36)  # of the cost of visiting every page in every cycle

@@ -6,36 +6,36 @@ hash counts only on a host whose pages otherwise have hashes of their own.
 
 import polars as pl
 
-from recrawl.transforms.fold_fetches import join_spells
-from recrawl.transforms.hosts import band
+from recrawl.transforms.health.hosts import band
+from recrawl.transforms.history.fold_fetches import join_versions
+from recrawl.transforms.history.state import among
 from recrawl.transforms.occasion import Occasion
-from recrawl.transforms.state import among
 
 STAND_INS = pl.Schema({"host": pl.String, "content": pl.UInt64, "passing": pl.Boolean})
 # Pages that must have turned into a hash, or have been found with it, for it to be a stand-in.
 TURNED_PAGES, FOUND_PAGES = 5, 10
 
 
-def repeated_contents(spells: pl.DataFrame) -> pl.Series:
+def repeated_contents(versions: pl.DataFrame) -> pl.Series:
     """The contents that more than one URL of a shard has shown."""
-    contents = spells["content"].drop_nulls().sort().to_numpy()
+    contents = versions["content"].drop_nulls().sort().to_numpy()
     twice = pl.Series(contents[1:][contents[1:] == contents[:-1]])
     if twice.is_empty():
         return twice.alias("content")
-    shown = spells.select("key", "content").filter(pl.col("content").is_in(twice.implode())).unique()
+    shown = versions.select("key", "content").filter(pl.col("content").is_in(twice.implode())).unique()
     return shown.filter(pl.col("content").is_duplicated())["content"].unique()
 
 
-def weigh_contents(urls: pl.DataFrame, spells: pl.DataFrame, repeated: pl.Series) -> pl.DataFrame:
+def weigh_contents(urls: pl.DataFrame, versions: pl.DataFrame, repeated: pl.Series) -> pl.DataFrame:
     """How one shard's URLs came to each repeated content and left it. A null content stands for all the others."""
     col = pl.col
-    marked = spells.drop_nulls("content").with_columns(shared=col("content").is_in(repeated.implode()))
+    marked = versions.drop_nulls("content").with_columns(shared=col("content").is_in(repeated.implode()))
     before, after = (pl.when(col("key") == col("key").shift(n)).then(col("shared").shift(n)) for n in (1, -1))
     marked = marked.select(
         "key",
         "first_at",
         content=pl.when("shared").then("content"),
-        spells=pl.lit(1),
+        versions=pl.lit(1),
         turned=~before,
         returned=~after,
         chained=before | after,
@@ -49,39 +49,39 @@ def find_stand_ins(weighed: list[pl.DataFrame], host_tally: pl.DataFrame, occasi
     if not weighed:
         return STAND_INS.to_frame()
     col = pl.col
-    own = col("spells").filter(col("content").is_null()).sum().over("host")
-    shared = (col("content").is_not_null() & (col("spells") > 1)).sum().over("host")
+    own = col("versions").filter(col("content").is_null()).sum().over("host")
+    shared = (col("content").is_not_null() & (col("versions") > 1)).sum().over("host")
     turned = col("turned") >= TURNED_PAGES
     found = _add_up(pl.concat(weighed)).filter(
         col("content").is_not_null(),
         own >= pl.max_horizontal(3, 10 * (shared - 1)),
-        turned | ((col("spells") >= FOUND_PAGES) & (col("chained") == 0)),
+        turned | ((col("versions") >= FOUND_PAGES) & (col("chained") == 0)),
     )
     since = found.join(host_tally, on="host").filter(col("band") <= band(occasion, col("first_at")))
     found = found.join(since.group_by("host", "content").agg(col("asked").sum()), on=["host", "content"], how="left")
-    passing = (5 * col("returned") >= col("spells")) | (turned & (col("holding") > 0.6 * col("asked").fill_null(0)))
+    passing = (5 * col("returned") >= col("versions")) | (turned & (col("holding") > 0.6 * col("asked").fill_null(0)))
     return found.select("host", "content", passing=passing)
 
 
 def without_stand_ins(
-    urls: pl.DataFrame, spells: pl.DataFrame, stand_ins: pl.DataFrame
+    urls: pl.DataFrame, versions: pl.DataFrame, stand_ins: pl.DataFrame
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The URLs and spells as if a stand-in had been a failed fetch. `stand_in` is set on URLs that show one now."""
+    """The URLs and versions as if a stand-in had been a failed fetch. `stand_in` is set on URLs that show one now."""
     col = pl.col
     if stand_ins.is_empty():
-        return urls.with_columns(stand_in=pl.lit(None, pl.String)), spells
-    hits = spells.filter(col("content").is_in(stand_ins["content"].implode())).join(
+        return urls.with_columns(stand_in=pl.lit(None, pl.String)), versions
+    hits = versions.filter(col("content").is_in(stand_ins["content"].implode())).join(
         urls.select("key", "host"), on="key"
     )
     hits = hits.join(stand_ins, on=["host", "content"]).select("key", "content", "passing").unique()
     touched = among(hits["key"])
-    marked = spells.filter(touched).join(hits, on=["key", "content"], how="left", maintain_order="left")
+    marked = versions.filter(touched).join(hits, on=["key", "content"], how="left", maintain_order="left")
     follows = col("key") == col("key").shift()
     real = marked.with_columns(after_one=follows & col("passing").shift().is_not_null()).filter(
         col("passing").is_null()
     )
     differs = pl.when(follows).then(col("content") != col("content").shift())
-    real = join_spells(
+    real = join_versions(
         real.with_columns(
             continues=(col("after_one") & ~differs).fill_null(False),
             changed=pl.when("after_one").then(pl.when(differs).then(True)).otherwise("changed"),
@@ -97,8 +97,8 @@ def without_stand_ins(
         visited_at=pl.when(shows).then("real_at").otherwise("visited_at"),
         stand_in=pl.when("shows").then(pl.lit("incident")).when(shows).then(pl.lit("soft 404")),
     )
-    spells = pl.concat([spells.filter(~touched), real]).sort("key", maintain_order=True)
-    return urls.drop("raw_changes", "real_changes", "real_at", "shows"), spells
+    versions = pl.concat([versions.filter(~touched), real]).sort("key", maintain_order=True)
+    return urls.drop("raw_changes", "real_changes", "real_at", "shows"), versions
 
 
 def _add_up(rows: pl.DataFrame) -> pl.DataFrame:

@@ -5,7 +5,7 @@ from datetime import timedelta
 import polars as pl
 
 from recrawl.transforms.census import Crawl
-from recrawl.transforms.hosts import LOWEST_CHANCE
+from recrawl.transforms.health.hosts import LOWEST_CHANCE
 from recrawl.transforms.occasion import Occasion
 
 LONGEST_INCIDENT = timedelta(days=30)
@@ -16,10 +16,10 @@ PATIENCE, LONGEST_BACK_OFF = 3, timedelta(days=30)
 CHANCE_AFTER_A_404 = 0.25
 
 
-def with_state(urls: pl.DataFrame, sightings: pl.DataFrame, crawl: Crawl) -> pl.DataFrame:
+def with_state(urls: pl.DataFrame, recent_signals: pl.DataFrame, crawl: Crawl) -> pl.DataFrame:
     """Add `state`, `chance` (that a fetch shows the page), and `relook` (a dead URL is due another look)."""
     col, occasion = pl.col, crawl.occasion
-    urls = _with_arrivals(_with_incidents(urls, crawl.incidents), sightings)
+    urls = _with_arrivals(_with_incidents(urls, crawl.incidents), recent_signals)
     away = col("answered_at") - col("missing_since")
     absent = col("answer").is_in([404, 410]).fill_null(False)
     excused = (col("incident") | col("vanished") & (col("last_outcome") == "missing")) & ~(
@@ -51,10 +51,10 @@ def with_state(urls: pl.DataFrame, sightings: pl.DataFrame, crawl: Crawl) -> pl.
     ).with_columns(relook=col("due") & col("state").is_in(["gone", "redirected"]))
 
 
-def with_holds(urls: pl.DataFrame, spells: pl.DataFrame, occasion: Occasion) -> pl.DataFrame:
+def with_holds(urls: pl.DataFrame, versions: pl.DataFrame, occasion: Occasion) -> pl.DataFrame:
     """Add `held`, the reason that a URL is no candidate in this cycle, and `not_before`."""
     col = pl.col
-    urls = _with_expiry(urls, spells)
+    urls = _with_expiry(urls, versions)
     expires = pl.when(col("expires_at") > occasion.now).then("expires_at")
     dead = col("state").is_in(["gone", "redirected"]) & ~col("relook")
     reasons = {
@@ -93,27 +93,27 @@ def _with_incidents(urls: pl.DataFrame, incidents: pl.DataFrame) -> pl.DataFrame
     return urls.with_columns(marked["incident"].fill_null(False))
 
 
-def _with_arrivals(urls: pl.DataFrame, sightings: pl.DataFrame) -> pl.DataFrame:
+def _with_arrivals(urls: pl.DataFrame, recent_signals: pl.DataFrame) -> pl.DataFrame:
     """`arrived_at`: when a source last began to list a URL that is away."""
     col = pl.col
     away = urls.filter(col("misses") > 0).select("key")
-    if away.is_empty() or sightings.is_empty():
-        return urls.with_columns(arrived_at=pl.lit(None, sightings["seen_at"].dtype))
+    if away.is_empty() or recent_signals.is_empty():
+        return urls.with_columns(arrived_at=pl.lit(None, recent_signals["seen_at"].dtype))
     was_listed = (col("key") == col("key").shift()) & (col("source") == col("source").shift()) & col("present").shift()
-    arrivals = sightings.join(away, on="key", how="semi", maintain_order="left")
+    arrivals = recent_signals.join(away, on="key", how="semi", maintain_order="left")
     arrivals = arrivals.filter(col("present") & ~was_listed.fill_null(False))
     return urls.join(
         arrivals.group_by("key").agg(arrived_at=col("seen_at").max()), on="key", how="left", maintain_order="left"
     )
 
 
-def _with_expiry(urls: pl.DataFrame, spells: pl.DataFrame) -> pl.DataFrame:
+def _with_expiry(urls: pl.DataFrame, versions: pl.DataFrame) -> pl.DataFrame:
     """`expires_at`: until when the server vouches for the copy, unless the page or the user's tier says otherwise."""
     col = pl.col
     if not urls["max_age_s"].max():
         return urls.with_columns(expires_at=pl.lit(None, urls["visited_at"].dtype))
     gap = pl.when(col("changed") & (col("key") == col("key").shift())).then(col("first_at") - col("last_at").shift())
-    quickest = spells.select("key", quickest=gap).group_by("key").min()
+    quickest = versions.select("key", quickest=gap).group_by("key").min()
     promised = pl.duration(seconds="max_age_s", time_unit="us")
     believed = (col("quickest") >= promised).fill_null(True) & col("signal").is_null()
     lasts = pl.min_horizontal(promised, "max_cache_age", pl.col("max_age") / 2)

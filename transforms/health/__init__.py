@@ -1,0 +1,1 @@
+"""What is true of a host: its incidents, waits, validators and prices."""

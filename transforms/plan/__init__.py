@@ -1,0 +1,1 @@
+"""What to buy: value, gain, cost, lanes and reasons."""
