@@ -20,6 +20,8 @@ CREATE OR REPLACE TEMP MACRO recrawl_committed(folder) AS TABLE
 SELECT * EXCLUDE (filename)
 FROM read_parquet(
     getvariable('recrawl_home') || '/' || folder || '/*.parquet',
+    -- A part may lack newer columns. `union_by_name` would open every file.
+    schema = getvariable('recrawl_columns')[folder],
     filename = true,
     hive_partitioning = false,
     explicit_cardinality = 1000000000

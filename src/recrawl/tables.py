@@ -35,6 +35,7 @@ FETCHES = schema_of(
         "error": pl.String,
         "page_type": pl.String,
         "plan_id": pl.String,
+        "credits": pl.Float64,
     }
 )
 PAGES = schema_of(

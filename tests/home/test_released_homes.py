@@ -10,6 +10,7 @@ from crawls import Crawl, daily, day, fetch, urls
 from polars.testing import assert_frame_equal
 
 from recrawl.home.manifest import FORMAT
+from recrawl.steps import upkeep
 from recrawl.steps.forget import forget
 from recrawl.steps.runner import Runner
 
@@ -57,3 +58,15 @@ def test_it_goes_on_as_a_new_home_would(released, tmp_path):
     assert_frame_equal(old.plan(10, 8), new.plan(10, 8))
     for view in ("fetches", "pages", "signals", "url_stats"):
         assert_frame_equal(old.query(f"FROM {view} ORDER BY ALL"), new.query(f"FROM {view} ORDER BY ALL"))
+
+
+def test_its_parts_mix_with_those_that_have_more_columns(released, monkeypatch):
+    crawl = Crawl(released, (released / "recrawl.toml").read_text())
+    billed = "SELECT count(*), count(credits), sum(credits) FROM fetches"
+    assert crawl.query(billed).row(0) == (142, 0, None)
+    for when, tolerated_parts, parts in ((9, 16, 3), (10, 1, 1)):
+        monkeypatch.setattr(upkeep, "TOLERATED_PARTS", tolerated_parts)
+        crawl.ingest([fetch(DOCS[0], when, credits=2.5)], name=f"{when}.parquet")
+        assert (crawl.home.manifest.format, len(crawl.home.parts.of("fetches"))) == (FORMAT, parts)
+        assert crawl.query(billed).row(0) == (134 + when, when - 8, 2.5 * (when - 8))
+        assert crawl.home.scan("fetches").collect()["credits"].sum() == 2.5 * (when - 8)

@@ -189,3 +189,23 @@ def test_a_frame_with_no_rows():
     batch = conform(FETCHES.to_frame(), "fetches", Ingest())
     assert batch.rows.drop("key").schema == FETCHES
     assert batch.rows.is_empty()
+
+
+@pytest.mark.parametrize("name", ["credits", "creditsUsed", "Spb-cost", "headers.X-Scrapfly-Api-Cost"])
+def test_credits_go_by_the_vendors_names_and_are_not_negative(name):
+    given = {"url": "https://a.example/", "fetched_at": "2024-03-01", "status": 200, name: ["25", "0,5", "", "-1"]}
+    batch = conform(pl.DataFrame(given), "fetches", Ingest())
+    assert batch.rows["credits"].to_list() == [25, 0.5, None]
+    assert batch.rejects["reason"].to_list() == ["out of range: credits"]
+
+
+def test_a_field_of_the_page_is_not_taken_for_its_bill():
+    given = {
+        "url": ["https://a.example/"],
+        "fetched_at": "2024-03-01",
+        "status": 200,
+        "cost": "$4",
+        "credits": "3 ECTS",
+    }
+    batch = conform(pl.DataFrame(given), "fetches", Ingest(hash_columns=["credits"]))
+    assert ("credits" in batch.rows.columns, batch.rejects) == (False, None)

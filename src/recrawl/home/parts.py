@@ -74,6 +74,10 @@ def folder(root: Path, table: str) -> Path:
     return root / ("record" if table in RECORD else "derived") / table
 
 
+def on_disk(schema: pl.Schema) -> pl.Schema:
+    return schema_of({name: pl.String if dtype == pl.Enum else dtype for name, dtype in schema.items()})
+
+
 def write_whole(path: Path, write: Callable[[Path], object]) -> None:
     """Write a file so that a reader, or a crash, finds the old one or the new one."""
     draft = path.with_name(f".{path.name}.{os.getpid()}.partial")
@@ -184,7 +188,10 @@ class Parts:
         ]
         if not parts:
             return SCHEMAS[table].to_frame().lazy()
-        rows = pl.scan_parquet([self.path(part) for part in parts], glob=False, hive_partitioning=False)
+        paths = [self.path(part) for part in parts]
+        # A part lacks the columns that were added after it was written.
+        schema = {**on_disk(SCHEMAS[table]), **pl.scan_parquet(paths[0], glob=False).collect_schema()}
+        rows = pl.scan_parquet(paths, glob=False, hive_partitioning=False, schema=schema, missing_columns="insert")
         if any(part.keys[0] < keys[0] or keys[1] < part.keys[1] for part in parts):
             rows = rows.filter(within(keys))
         if since:

@@ -2,6 +2,7 @@
 
 import glob
 import io
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import polars as pl
 
 from recrawl import database
 from recrawl.errors import RecrawlError
+from recrawl.home.parts import SCHEMAS, folder, on_disk
 
 
 def script(root: Path) -> str:
@@ -18,7 +20,21 @@ def script(root: Path) -> str:
     queries = files("recrawl.sql")
     views = sorted(queries.joinpath("views").iterdir(), key=lambda file: file.name)
     texts = (file.read_text(encoding="utf-8") for file in (queries.joinpath("committed.sql"), *views))
-    return "\n".join([f"SET VARIABLE recrawl_home = {home};", *texts])
+    return "\n".join([f"SET VARIABLE recrawl_home = {home};", f"SET VARIABLE recrawl_columns = {_columns()};", *texts])
+
+
+@cache
+def _columns() -> str:
+    """The columns of each table's folder, as the `schema` of `read_parquet` takes them."""
+
+    def of(schema: pl.Schema) -> str:
+        with database.cursor() as db:
+            types = db.from_arrow(on_disk(schema).to_frame().to_arrow()).types
+        pairs = zip(schema, types, strict=True)
+        return ", ".join(f"'{name}': {{name: '{name}', type: '{to}', default_value: NULL}}" for name, to in pairs)
+
+    tables = (f"'{folder(Path(), table).as_posix()}': MAP {{{of(schema)}}}" for table, schema in SCHEMAS.items())
+    return "MAP {\n    " + ",\n    ".join(tables) + "\n}"
 
 
 def query(root: Path, sql: str) -> pl.DataFrame:

@@ -25,6 +25,9 @@ SPELLINGS = {
     "elapsed_ms": "duration_ms latency_ms response_time_ms",
     "rendered": "is_rendered",
     "error": "error_message exception",
+    # Not `cost`, which in a shop's log may be the product's.
+    "credits": "credits_used credit_cost credits_cost credits_charged api_credits api_cost request_cost spb_cost"
+    " sa_credit_cost x_scrapfly_api_cost x_request_cost scrape_do_request_cost ant_credits_cost wsa_call_credit_usage",
     "id": "page_id product_id sku",
     "active": "is_active enabled",
     "render": "needs_render",
@@ -56,8 +59,8 @@ def bare(name: str) -> str:
 
 def _spellings(column: str) -> list[str]:
     others = SPELLINGS.get(column, "").split()
-    if column in HEADERS:
-        others += [group + column for group in (*HEADER_GROUPS, "http", "response")]
+    headers = [column] if column in HEADERS else others if column == "credits" else []
+    others = others + [group + name for name in headers for group in (*HEADER_GROUPS, "http", "response")]
     # Beside a `status_code`, a `status` is a word such as "ok".
     names = [*others, column] if column == "status" else [column, *others]
     if column.endswith("_at"):
@@ -102,7 +105,7 @@ def match(names: Sequence[str], table: Table, settings: Ingest) -> Layout:
     }
     free = {key: name for key, name in free.items() if name not in sources.values()}
     for column in SCHEMAS[table]:
-        known = [key for key in _KNOWN[column] if key in free]
+        known = [key for key in _KNOWN[column] if key in free and not (column == "credits" and free[key] in hashed)]
         if known and column not in sources and mapped.get(column) != "":
             sources[column] = free.pop(known[0])
     split = bare(sources.get(TIME_COLUMN.get(table, ""), "")) == "time"

@@ -22,6 +22,7 @@ Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
 MAX_CONTENT_CHARS = 2000
 _NEVER_NULL = ("url", "fetched_at", "seen_at", "source")
+_FRACTIONS = ("value", "credits")
 _LINKS = ("final_url", "location", "fetch_url")
 _BOUNDS: dict[str, tuple[Any, Any]] = {
     "fetched_at": (EARLIEST, LATEST),
@@ -30,6 +31,7 @@ _BOUNDS: dict[str, tuple[Any, Any]] = {
     "bytes": (0, 2**50),
     "elapsed_ms": (0, 2**31 - 1),
     "value": (0, MAX_VALUE),
+    "credits": (0, 1e12),
 }
 
 
@@ -151,7 +153,9 @@ def _number(given: pl.Series, column: str, decimal_comma: bool | None) -> pl.Ser
             given = given.str.replace(r"^([0-9]{3}) [A-Za-z].*", "$1")
         elif column == "bytes":  # there are no fractions of a byte, so any separator groups thousands
             given = given.str.replace(r"^([1-9][0-9]{0,2})[.,]([0-9]{3})$", "$1$2")
-        elif column == "value" and decimal_comma is None and len(doubtful := given.filter(given.str.contains(EITHER))):
+        elif (
+            column in _FRACTIONS and decimal_comma is None and len(doubtful := given.filter(given.str.contains(EITHER)))
+        ):
             raise RecrawlError(
                 f"cannot tell whether the comma in {doubtful[0]!r} marks decimals or thousands: "
                 "set decimal_comma = true or false under [ingest]"
