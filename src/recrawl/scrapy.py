@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, Self
@@ -22,6 +22,7 @@ from recrawl.fetcher.log_rows import log_rows
 from recrawl.fetcher.visits import IS_SOURCE, PlanFile, Visit, visits
 from recrawl.settings import Settings
 from recrawl.transforms.history.urls import canonical
+from recrawl.web.decoding import BadBodyError, decode
 from recrawl.web.headers import conditions
 from recrawl.web.reply import REDIRECTS, Reply
 
@@ -30,6 +31,7 @@ __all__ = ["FetchLog", "plan_requests"]
 _logger = logging.getLogger(__name__)
 _VISIT, _HOPS, _FRESH, _CONDITIONAL = "recrawl", "_recrawl_hops", "_recrawl_downloaded", "_recrawl_conditional"
 _VALIDATORS = ("If-None-Match", "If-Modified-Since")
+_LONGEST_WAIT = timedelta(minutes=10)  # for a redirect to be followed
 
 
 def plan_requests(plan: str | Path, *, render: bool = False, **options: Any) -> Iterator[Request]:
@@ -54,11 +56,21 @@ def plan_requests(plan: str | Path, *, render: bool = False, **options: Any) -> 
         yield Request(visit.target, **arguments)
 
 
+@dataclass(frozen=True)
+class _Exchange:
+    """What was asked for, and the responses so far."""
+
+    visit: Visit
+    conditional: bool
+    hops: tuple[Reply, ...]
+
+
 class FetchLog:
     """A downloader middleware that appends every GET to the file in `RECRAWL_LOG`, as JSON lines. Its place is 585.
 
     There it sees bodies after decompression, and each attempt before a retry. Status and size come from the
-    downloader itself, since Scrapy's cache turns a 304 or a 503 into a 200.
+    downloader itself, since Scrapy's cache turns a 304 or a 503 into a 200. Many a response never
+    gets that far, and Scrapy tells nobody, so each download is kept until it is logged or followed by another.
     """
 
     def __init__(self, path: Path, extract: dict[str, Any]) -> None:
@@ -67,6 +79,7 @@ class FetchLog:
             check_fields(fields.css, fields.jmespath)
         path.parent.mkdir(parents=True, exist_ok=True)
         self._file = path.open("a", buffering=1, encoding="ascii")
+        self._unlogged: dict[tuple[str, datetime], _Exchange] = {}
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
@@ -88,7 +101,7 @@ class FetchLog:
             *redirects, last = request.meta[_HOPS]
             if {"dataloss", "download_stopped"} & set(response.flags):
                 last = replace(last, failure="body", error="the body is cut short")
-            self._write(request, replace(last, body=response.body, redirects=tuple(redirects)))
+            self._log(request, replace(last, body=response.body, redirects=tuple(redirects)))
         return response
 
     def process_exception(self, request: Request, exception: Exception) -> None:
@@ -100,9 +113,12 @@ class FetchLog:
             reply = Reply(url, failure="forbidden", error="robots.txt forbids it")
         else:
             return
-        self._write(request, replace(reply, redirects=_redirects(request)))
+        self._log(request, replace(reply, redirects=_redirects(request)))
 
     def _downloaded(self, response: Response, request: Request) -> None:
+        if request.method != "GET":
+            request.meta.pop(_HOPS, None)
+            return
         elapsed = timedelta(seconds=request.meta.get("download_latency", 0))
         size = len(request_httprepr(request)) + len(b"HTTP/1.1 200 OK\r\n\r\n\r\n") + len(response.headers.to_string())
         hop = Reply(
@@ -114,25 +130,64 @@ class FetchLog:
             started_at=datetime.now(UTC) - elapsed,
             elapsed_ms=round(elapsed.total_seconds() * 1000),
         )
-        earlier = _redirects(request)
+        hop, earlier = self._checked(hop, response.body), _redirects(request)
         request.meta.update({_HOPS: (*earlier, hop), _FRESH: True})
         if not earlier:
             request.meta[_CONDITIONAL] = any(name in request.headers for name in _VALIDATORS)
+        if earlier:
+            self._unlogged.pop(_key(earlier[-1]), None)
+        self._unlogged[_key(hop)] = _exchange(request, (*earlier, hop))
+        while self._unlogged and (oldest := next(iter(self._unlogged)))[1] < hop.started_at - _LONGEST_WAIT:
+            self._log_dropped(self._unlogged.pop(oldest))
 
-    def _write(self, request: Request, reply: Reply) -> None:
-        asked = (*reply.redirects, reply)[0].url
-        if request.method != "GET" or asked.endswith("/robots.txt") or not asked.startswith(("http:", "https:")):
-            return
-        # A spider may hand a response's meta on to the requests that it follows.
-        planned = Visit(**request.meta[_VISIT]) if _VISIT in request.meta else None
-        visit = planned if planned and canonical(Request(planned.target).url) == asked else Visit(asked)
-        for row in log_rows(
-            visit, reply, request.meta.get(_CONDITIONAL, False), self._fetch.fields_for(visit.page_type)
-        ):
-            self._file.write(json.dumps(row) + "\n")
+    def _checked(self, hop: Reply, body: bytes) -> Reply:
+        """Scrapy passes on as much of a damaged gzip body as it can read, which would look like a change."""
+        if (coding := hop.headers.get("content-encoding", "").lower()) in ("gzip", "x-gzip", "deflate"):
+            try:
+                decode(body, coding, self._fetch.max_body)
+            except BadBodyError as error:
+                return replace(hop, failure="body", error=str(error))
+        return hop
+
+    def _log(self, request: Request, reply: Reply) -> None:
+        for hop in (*reply.redirects, reply):
+            self._unlogged.pop(_key(hop), None)
+        if request.method == "GET":
+            exchange = _exchange(request, (*reply.redirects, reply))
+            self._write(exchange.visit, reply, exchange.conditional)
+
+    def _log_dropped(self, exchange: _Exchange) -> None:
+        """A row for each response of a chain that led to no page."""
+        visit, last = exchange.visit, exchange.hops[-1]
+        loops = last.status in REDIRECTS and last.target in {hop.url for hop in exchange.hops}
+        for index, hop in enumerate(exchange.hops):
+            if loops:
+                hop = replace(hop, failure="redirect", error="a loop of redirects")
+            elif hop.ok:
+                hop = replace(hop, failure="body", error="Scrapy dropped the response")
+            asked = visit._replace(url=hop.url) if index and not visit.fetch_url else visit
+            self._write(asked, hop, exchange.conditional and not index)
+
+    def _write(self, visit: Visit, reply: Reply, conditional: bool) -> None:
+        if visit.target.startswith(("http:", "https:")) and not visit.target.endswith("/robots.txt"):
+            for row in log_rows(visit, reply, conditional, self._fetch.fields_for(visit.page_type)):
+                self._file.write(json.dumps(row) + "\n")
 
     def _close(self) -> None:
+        for exchange in self._unlogged.values():
+            self._log_dropped(exchange)
         self._file.close()
+
+
+def _key(hop: Reply) -> tuple[str, datetime]:
+    return hop.url, hop.started_at
+
+
+def _exchange(request: Request, hops: tuple[Reply, ...]) -> _Exchange:
+    # A spider may hand a response's meta on to the requests that it follows.
+    planned = Visit(**request.meta[_VISIT]) if _VISIT in request.meta else None
+    visit = planned if planned and canonical(Request(planned.target).url) == hops[0].url else Visit(hops[0].url)
+    return _Exchange(visit, request.meta.get(_CONDITIONAL, False), hops)
 
 
 def _redirects(request: Request) -> tuple[Reply, ...]:
