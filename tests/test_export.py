@@ -40,7 +40,7 @@ def program(name):
 def site():
     pages = {
         "/same": Page("old", etag='"1"'),
-        "/changed": Page("new", etag='"2"'),
+        "/changed": Page("new", etag='"2"', headers={"Cache-Control": "public", "cache-control": "max-age=60"}),
         "/dated": Page("dated", last_modified=DATE),
         "/awkward": Page("awkward", etag=AWKWARD_ETAG),
         "/q?n=[1-3]&m={a,b}&p=%25\\": "not a glob",
@@ -112,6 +112,7 @@ def test_the_documented_curl_recipe_gives_a_log_that_ingests(site, plan, tmp_pat
     assert batch.rows["url"].to_list() == plan["url"].to_list()
     assert batch.rows["status"].to_list() == [304, 200, 304, 304, 200, 200, 200, 200]
     assert batch.rows.select("etag", "plan_id").row(1) == ('"2"', "p1")
+    assert batch.rows["cache_control"].to_list()[:2] == [None, "public, max-age=60"]
 
 
 def test_urls_are_what_is_to_be_requested_in_rank_order(site, plan):
