@@ -9,7 +9,7 @@ import pytest
 from log_files import read_content, warc_record
 
 from recrawl.errors import RecrawlError
-from recrawl.readers import text
+from recrawl.readers import text, warc
 from recrawl.readers.hashes import EMPTY_BODY
 
 URL = "http://a.example/"
@@ -113,7 +113,7 @@ def test_warc_revisits_redirects_and_other_records(tmp_path):
         warc_record("warcinfo", ""),
         warc_record("response", URL, OK + b"body"),
         warc_record("revisit", URL, Profile=profile + "server-not-modified", Payload_Digest=f"sha1:{EMPTY_BODY}"),
-        warc_record("revisit", URL, OK, Refers_To_Target_URI="http://other.example/", **same),
+        warc_record("revisit", URL, OK, Refers_To_Target_URI="http://other.example/", Truncated="length", **same),
         warc_record("response", URL, OK + b"bo", Truncated="length", Payload_Digest="sha1:" + "B" * 32),
         warc_record("response", URL, b"HTTP/1.1 301 Moved\r\nlocation: /new\r\n\r\n"),
         warc_record("response", "dns:a.example", b"127.0.0.1"),
@@ -139,3 +139,51 @@ def test_a_warc_that_was_cut_short_gives_no_false_fetch(tmp_path, cut, pack):
     rows, rejects = read_content(tmp_path, pack(whole + whole[:-cut]))
     assert rows["content_hash"].to_list() == [DIGEST]
     assert rejects["line", "reason"].rows() == [(2, "cut short")]
+
+
+CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
+FRAMINGS = [b"4\r\nbody\r\n0\r\n\r\n", b"1;a=b\r\nb\r\n3\r\nody\r\n0\r\nTrailer: x\r\n\r\n", b"body"]
+
+
+def stating(payload):
+    return {"Payload_Digest": "sha1:" + base64.b32encode(hashlib.sha1(payload).digest()).decode()}
+
+
+@pytest.mark.parametrize("digest", [stating, lambda _: stating(b"body"), lambda _: {}])
+def test_chunk_framing_is_no_part_of_a_page(tmp_path, digest):
+    records = [warc_record("response", URL, CHUNKED + body, **digest(body)) for body in FRAMINGS]
+    if digest(b""):
+        records.append(warc_record("revisit", URL, CHUNKED, **digest(FRAMINGS[0])))
+    rows, _ = read_content(tmp_path, b"".join(records))
+    assert rows["content_hash", "extractor"].rows() == [(DIGEST, "raw-bytes")] * len(records)
+
+
+def test_a_revisit_whose_digest_may_cover_framing_is_not_compared_with_bodies(tmp_path):
+    rows, _ = read_content(tmp_path, warc_record("revisit", URL, CHUNKED, **stating(FRAMINGS[0])))
+    assert (rows["content_hash"].null_count(), rows["extractor"][0]) == (0, "raw-bytes chunked")
+
+
+def test_part_of_a_body_shows_no_page(tmp_path):
+    blocks = [CHUNKED + b"4\r\nbo", CHUNKED + b"2\r\nbo\r\n", b"HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\nbo"]
+    records = [warc_record("response", URL, block, **stating(b"bo")) for block in blocks]
+    rows, _ = read_content(tmp_path, b"".join([*records, warc_record("response", URL, OK + b"bo", Truncated="time")]))
+    assert rows["content_hash", "error"].rows() == [(None, "the body is cut short")] * 4
+
+
+@pytest.mark.parametrize("link", ["from the request", "from the response", "by the date"])
+@pytest.mark.parametrize("step", [1, -1])
+def test_only_the_answer_to_a_get_is_a_fetch(tmp_path, monkeypatch, link, step):
+    monkeypatch.setattr(warc, "_RECORDS_IN_A_FRAME", 3)
+    records = []
+    for n, method in enumerate(["HEAD", "POST", "GET"]):
+        asked, answered = {"Record_ID": f"<q{n}>"}, {"Record_ID": f"<a{n}>"}
+        if link == "from the request":
+            asked["Concurrent_To"] = f"<a{n}>"
+        elif link == "from the response":
+            answered["Concurrent_To"] = f"<q{n}>"
+        else:
+            asked["date"] = answered["date"] = f"2024-03-01T10:00:0{n}Z"
+        request = warc_record("request", URL, f"{method} / HTTP/1.1\r\n\r\n".encode(), **asked)
+        records += [request, warc_record("response", URL, OK + b"body" * (method == "GET"), **answered)][::step]
+    rows, rejects = read_content(tmp_path, b"".join(records))
+    assert (rows["content_hash"].to_list(), rejects["reason"].to_list()) == ([DIGEST], ["not a fetch"] * 2)

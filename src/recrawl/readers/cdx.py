@@ -30,6 +30,7 @@ COMMON_CRAWL = {
 _LETTERS = {"a": "url", "b": "timestamp", "m": "mime", "s": "status", "k": "digest", "r": "redirect"}
 _FIELDS = pl.Schema(dict.fromkeys(_LETTERS.values(), pl.String))
 _JSON_NAMES = {"original": "url", "mimetype": "mime", "statuscode": "status"}
+_NOT_A_GET = r'^\S*__wb_method=|"method": ?"(?:HEAD|POST|PUT|PATCH|DELETE|OPTIONS)"'  # as pywb marks them
 _REMEMBERED_ROWS = 100_000  # an index is sorted by URL, so a revisit is seldom far from its original
 # Without a legend, the number of fields tells the layout.
 _LAYOUTS = {7: "N b a m s k S", 9: "N b a m s k r V g", 10: "N b a m s k r M V g", 11: "N b a m s k r M S V g"}
@@ -95,6 +96,8 @@ def as_fetches(captures: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         revisit = (pl.col("mime") == "warc/revisit").fill_null(False)
         no_status = pl.col("status").is_null()
         rows = rows.with_columns(fault(is_other_scheme(pl.col("url")) | (no_status & ~revisit), NOT_A_FETCH))
+        if TEXT in rows.columns:
+            rows = rows.with_columns(fault(pl.col(TEXT).str.contains(_NOT_A_GET), NOT_A_FETCH))
         responses = rows.filter(~no_status, pl.col(FAULT).is_null()).select(originals.columns)
         originals = pl.concat([originals.tail(_REMEMBERED_ROWS), responses])
         if rows.select((no_status & revisit).any()).item():
