@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recrawl.errors import RecrawlError
-from recrawl.readers.times import parse_time, to_utc
+from recrawl.readers.times import as_http_date, parse_time, to_utc
+from recrawl.settings.logs import Ingest
 
 MOMENT = datetime(2024, 3, 14, 15, 4, 5, tzinfo=UTC)
 EPOCH = int(MOMENT.timestamp())
@@ -45,7 +46,8 @@ def read(*values, **options):
         "14/Mar/2024:17:04:05 +0200",
         "March 14th, 2024 at 3:04:05\u202fPM",
         "3/14/2024 3:04:05 PM",
-        "14/03/24 15:04:05",
+        "3/14/24 15:04:05",
+        "14-Mar-24 15:04:05",
         "14.03.2024, 15:04:05",
         str(EPOCH),
         f"{EPOCH}000.0",
@@ -130,3 +132,32 @@ def test_a_spreadsheets_days_are_read_but_not_a_count_of_seconds():
     read = to_utc(pl.Series([45365.62783565, None, 45366.0]), "Europe/Berlin")
     assert read.to_list() == [MOMENT - timedelta(hours=1), None, datetime(2024, 3, 14, 23, tzinfo=UTC)]
     assert to_utc(pl.Series([12, 45365])).dt.year().to_list() == [1970, 1970]
+
+
+@pytest.mark.parametrize("text", ["24-03-14 15:04:05", "24/03/14 15:04:05", "24.03.14 15:04:05", "24-03-14T15:04:05Z"])
+def test_a_year_of_two_digits_may_be_first_or_last(text):
+    with pytest.raises(RecrawlError, match=r"ambiguous.*year_first"):
+        read(text)
+    assert read(text, year_first=True) == [MOMENT]
+    assert read(text, day_first=True) == read(text, year_first=False) == [MOMENT.replace(2014, day=24)]
+
+
+def test_one_date_can_prove_where_the_year_is():
+    assert [time.year for time in read("99-12-30", "01-02-03", "14-Mar-24")] == [1999, 2001, 2024]
+    assert [time.year for time in read("30/12/99", "01/02/03")] == [1999, 2003]
+    assert read("24-Mar-14 15:04:05", year_first=True) == [MOMENT]
+
+
+def test_a_logged_last_modified_is_an_http_date_again():
+    spellings = [
+        "2024-03-14T17:04:05.9+02:00",
+        "2024-03-14 16:04:05",
+        f"{EPOCH}",
+        f"{EPOCH}000",
+        "3/14/2024 4:04:05 PM",
+    ]
+    dates = as_http_date(pl.Series(spellings), Ingest(timezone="Europe/Berlin"))
+    assert set(dates) == {"Thu, 14 Mar 2024 15:04:05 GMT"}
+    kept = ["Thursday, 14-Mar-24 15:04:05 GMT", "Mon Mar  4 15:04:05 2024", "soon", "0", None, "01/02/2024", "24-03-14"]
+    assert as_http_date(pl.Series([*kept, "13/02/2024"]), Ingest()).to_list()[:-1] == kept
+    assert as_http_date(pl.Series(["01/02/2024"]), Ingest(day_first=True))[0] == "Thu, 01 Feb 2024 00:00:00 GMT"

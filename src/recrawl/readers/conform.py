@@ -11,7 +11,7 @@ from recrawl.readers.cells import EITHER, as_flag, as_number, as_text, as_token,
 from recrawl.readers.columns import HEADERS, Layout, bare, layout_of
 from recrawl.readers.hashes import as_hash, extractor_label, hash_record
 from recrawl.readers.staging import FAULT, LINE, RESERVED, TEXT
-from recrawl.readers.times import EARLIEST, LATEST, to_utc
+from recrawl.readers.times import EARLIEST, LATEST, as_http_date, to_utc
 from recrawl.settings.logs import Ingest
 from recrawl.settings.planning import MAX_VALUE
 from recrawl.tables import REJECTS, SCHEMAS, TIME, Batch, Table
@@ -96,11 +96,11 @@ def _convert(given: pl.Series, column: str, dtype: pl.DataType, settings: Ingest
     if given.null_count() == len(given):
         values = given = pl.Series(dtype=dtype).extend_constant(None, len(given))
     elif dtype == pl.String:
-        values = given = _text(given, column)
+        values = given = _text(given, column, settings)
     else:
         given = _without_nothings(given, column)
         if dtype == TIME:
-            values, reason = to_utc(given, settings.timezone, settings.day_first), "not a time"
+            values, reason = to_utc(given, settings.timezone, settings.day_first, settings.year_first), "not a time"
         elif dtype == pl.Boolean:
             values, reason = as_flag(given), "not true or false"
         else:
@@ -118,7 +118,9 @@ def _convert(given: pl.Series, column: str, dtype: pl.DataType, settings: Ingest
     return values if values.dtype == dtype else values.cast(dtype, strict=False)
 
 
-def _text(given: pl.Series, column: str) -> pl.Series:
+def _text(given: pl.Series, column: str, settings: Ingest) -> pl.Series:
+    if column == "last_modified":  # it is sent back, and servers must ignore what is not an HTTP date
+        return as_http_date(as_token(given), settings)
     if column.endswith("_hash"):
         return as_hash(given)
     if column == "error":  # some logs have a flag or a code here

@@ -1,10 +1,12 @@
 """Times as logs and people write them, in UTC."""
 
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 import polars as pl
 
 from recrawl.errors import RecrawlError
+from recrawl.settings.logs import Ingest
 from recrawl.tables import TIME
 
 # No fetch is older than the web. The bounds also tell the units of an epoch apart.
@@ -28,6 +30,18 @@ _REWRITES = {
     r"^(.+) ([0-9]+:[0-9:]+(?: [a-z]+| [+-][0-9]{4})?) ([0-9]{4})$": "$1 $3 $2",
     r"^([0-9]{4})([0-9]{2})([0-9]{2})[t_ -]([0-9]{2}):?([0-9]{2}):?([0-9]{2})": "$1-$2-$3 $4:$5:$6",
 }
+# The three forms of RFC 9110, 5.6.7.
+_HTTP_DATE = (
+    r"(?-u)^(?:\w{3}, \d\d \w{3} \d{4} [\d:]{8} GMT|\w+day, \d\d-\w{3}-\d\d [\d:]{8} GMT"
+    r"|\w{3} \w{3} [ \d]\d [\d:]{8} \d{4})$"
+)
+
+
+class _Order(NamedTuple):
+    """What is known of the order of a date's numbers."""
+
+    day_first: bool | None
+    year_first: bool | None
 
 
 def parse_time(text: str) -> datetime:
@@ -41,7 +55,37 @@ def parse_time(text: str) -> datetime:
     return time.astimezone(UTC)
 
 
-def to_utc(values: pl.Series, timezone: str = "UTC", day_first: bool | None = None) -> pl.Series:
+def as_http_date(text: pl.Series, settings: Ingest) -> pl.Series:
+    """Times that a logger rewrote, as a server sent them. Text that is not surely one time stays as it is.
+
+    Each value is judged alone, since one that came out otherwise in another file would look like a change.
+    """
+    odd = text.filter(~text.str.contains(_HTTP_DATE)).unique()
+    if odd.is_empty():
+        return text
+    day_first, year_first = settings.day_first, settings.year_first
+    orders = [(first, bool(year_first)) for first in (True, False) if day_first in (None, first)]
+    if day_first is None and year_first is None:
+        orders.append((True, True))
+    readings = pl.DataFrame({str(order): to_utc(odd, settings.timezone, *order) for order in orders})
+    time = pl.min_horizontal(pl.all())
+    earliest = pl.when(odd.str.contains(r"^\s*[0-9.]+\s*$")).then(EARLIEST.year).otherwise(1970)  # 0 is no time
+    sure = (time == pl.max_horizontal(pl.all())) & time.dt.year().is_between(earliest, LATEST.year)
+    dates = readings.select(pl.when(sure).then(time).dt.to_string("%a, %d %b %Y %T GMT")).to_series()
+    return text.replace(odd, dates.fill_null(odd))
+
+
+def needs_its_file(text: pl.Series, settings: Ingest) -> bool:
+    """Whether the other times in a column may bear on how one is read, as with 01/02/2024 or a spreadsheet's days."""
+    doubtful = r"^[0-9]{1,5}(?:\.[0-9]+)?$"
+    if settings.day_first is None:
+        doubtful += r"|^[^0-9]*(?:[0-9]{1,2}[-/, ]+[0-9]{1,2}[-/., ]|[0-9]{1,2}[. ]+[0-9]{1,2}[. ]+[0-9]{2}\b)"
+    return text.str.contains(doubtful).any()
+
+
+def to_utc(
+    values: pl.Series, timezone: str = "UTC", day_first: bool | None = None, year_first: bool | None = None
+) -> pl.Series:
     """Times of any type or spelling, with null for what is not one. Those with no zone are in `timezone`."""
     dtype = values.dtype
     if dtype == TIME:
@@ -53,23 +97,28 @@ def to_utc(values: pl.Series, timezone: str = "UTC", day_first: bool | None = No
     text = values.cast(pl.String)
     if dtype.is_float():  # large ones are written with an exponent
         text = values.cast(pl.Int64, strict=False).cast(pl.String).zip_with(values >= 1e15, text)
-    times = text.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%#z", time_unit="us", time_zone="UTC", strict=False)
+    times = _iso(text, "%Y-%m-%dT%H:%M:%S%.f%#z")
     if times.null_count() == text.null_count():
         return times
     odd = text.filter(times.is_null()).drop_nulls().unique(maintain_order=True)
-    return times.fill_null(text.replace_strict(odd, _any_spelling(odd, timezone, day_first), default=None))
+    read = _any_spelling(odd, timezone, _Order(day_first, year_first))
+    return times.fill_null(text.replace_strict(odd, read, default=None))
 
 
-def _any_spelling(text: pl.Series, timezone: str, day_first: bool | None) -> pl.Series:
+def _iso(text: pl.Series, spelling: str) -> pl.Series:
+    times = text.str.to_datetime(spelling, time_unit="us", time_zone="UTC" if "z" in spelling else None, strict=False)
+    early = times.dt.year() < 100  # %Y takes 01-02-24 for a day in the year 1
+    return times.set(early, None) if early.any() else times
+
+
+def _any_spelling(text: pl.Series, timezone: str, order: _Order) -> pl.Series:
     text = text.str.strip_chars()
-    times = _localize(text.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False), timezone)
-    # The format above would take 01-02-24 for a day in the year 1.
-    times = times.set(times.dt.year() < 100, None)
+    times = _localize(_iso(text, "%Y-%m-%d %H:%M:%S%.f"), timezone)
     numeric = text.str.contains(_NUMBER)
     if numeric.any():
         times = times.fill_null(_from_number(text.set(~numeric, None), timezone))
     if (worded := times.is_null() & ~numeric).any():
-        times = times.fill_null(_from_words(text.set(~worded, None), timezone, day_first))
+        times = times.fill_null(_from_words(text.set(~worded, None), timezone, order))
     return times
 
 
@@ -118,7 +167,7 @@ def _from_number(text: pl.Series, timezone: str) -> pl.Series:
     return epochs.fill_null(_localize(dated, timezone))
 
 
-def _from_words(text: pl.Series, timezone: str, day_first: bool | None) -> pl.Series:
+def _from_words(text: pl.Series, timezone: str, order: _Order) -> pl.Series:
     text = text.str.to_lowercase().str.replace_all(r"\s+", " ")
     for pattern, plain in _REWRITES.items():
         text = text.str.replace(pattern, plain)
@@ -142,17 +191,16 @@ def _from_words(text: pl.Series, timezone: str, day_first: bool | None) -> pl.Se
         pl.col("zone").replace_strict(_ZONE_HOURS, default=None, return_dtype=pl.Int64) * 60,
     )
     naive, offset = parts.select(
-        naive=pl.lit(_dates(parts["date"], day_first)).cast(_NAIVE) + clock, offset=pl.duration(minutes=offset_minutes)
+        naive=pl.lit(_dates(parts["date"], order)).cast(_NAIVE) + clock, offset=pl.duration(minutes=offset_minutes)
     )
     return (naive - offset).dt.replace_time_zone("UTC").fill_null(_localize(naive, timezone))
 
 
-def _dates(text: pl.Series, day_first: bool | None) -> pl.Series:
+def _dates(text: pl.Series, order: _Order) -> pl.Series:
     """Dates with the year first, with a month's name, or as day and month in either order."""
     plain = text.str.replace(r"([0-9])(?:st|nd|rd|th)\b", "$1").str.replace_all(r"[-/., ]+", " ").str.strip_chars()
     plain = plain.str.replace(rf"\b({'|'.join(_MONTHS)})[a-z]*", "$1")
-    plain = plain.str.replace(r"^([0-9a-z]{1,3} [0-9a-z]{1,3}) (9[0-9])$", "$1 19$2")
-    plain = plain.str.replace(r"^([0-9a-z]{1,3} [0-9a-z]{1,3}) ([0-9]{2})$", "$1 20$2")
+    plain = _with_century(text, plain, order)
 
     def read(shape: str, spelling: str) -> pl.Series:
         return plain.str.extract(f"^({shape})$").str.to_date(spelling, strict=False)
@@ -160,9 +208,34 @@ def _dates(text: pl.Series, day_first: bool | None) -> pl.Series:
     dates = read(r"[0-9]{4} [0-9]+ [0-9]+", "%Y %m %d").fill_null(read(r"[0-9]{4} [a-z]+ [0-9]+", "%Y %b %d"))
     dates = dates.fill_null(read(r".+ [0-9]{4}", "%d %b %Y")).fill_null(read(r".+ [0-9]{4}", "%b %d %Y"))
     by_day, by_month = (read(r"[0-9]{1,2} [0-9]{1,2} [0-9]{4}", order) for order in ("%d %m %Y", "%m %d %Y"))
-    if day_first is None:
-        day_first = _day_is_first(text, by_day, by_month)
+    day_first = _day_is_first(text, by_day, by_month) if order.day_first is None else order.day_first
     return dates.fill_null(by_day if day_first else by_month)
+
+
+def _with_century(text: pl.Series, plain: pl.Series, order: _Order) -> pl.Series:
+    """Dates whose year has two digits, with four."""
+    others = "[0-9a-z]{1,3} [0-9a-z]{1,3}"
+    first = plain.str.replace(rf"^(9[0-9] {others})$", "19$1").str.replace(rf"^([0-9]{{2}} {others})$", "20$1")
+    last = plain.str.replace(rf"^({others}) (9[0-9])$", "$1 19$2").str.replace(rf"^({others}) ([0-9]{{2}})$", "$1 20$2")
+    if order != (None, None):
+        return first if order.year_first else last
+    short = plain.str.contains(r"^[0-9]{1,2} [0-9]{1,2} [0-9]{1,2}$")
+    by_year = first.str.extract(r"^([0-9]{4} .*)").str.to_date("%Y %m %d", strict=False).filter(short)
+    by_day, by_month = (
+        last.str.extract(r"(.* [0-9]{4})$").str.to_date(spelling, strict=False).filter(short)
+        for spelling in ("%d %m %Y", "%m %d %Y")
+    )
+    otherwise = by_day.fill_null(by_month)
+    only_first, only_last = (
+        (one.is_not_null() & other.is_null()).any() for one, other in ((by_year, otherwise), (otherwise, by_year))
+    )
+    doubtful = text.filter(short).filter(by_year.ne_missing(otherwise))
+    if only_first == only_last and len(doubtful):
+        raise RecrawlError(
+            f"{doubtful[0]!r} is ambiguous, since its year may be first or last: under [ingest], "
+            "set year_first = true, or else day_first = true or false"
+        )
+    return first.zip_with(short, last) if only_first else last
 
 
 def _day_is_first(text: pl.Series, by_day: pl.Series, by_month: pl.Series) -> bool:

@@ -18,6 +18,7 @@ class Ingest(Section):
     hash_columns: Strings = ()
     timezone: str = "UTC"
     day_first: bool | None = None
+    year_first: bool | None = None
     decimal_comma: bool | None = None
 
     @field_validator("columns")
