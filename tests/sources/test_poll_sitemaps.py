@@ -57,6 +57,40 @@ def test_a_failed_child_shows_no_absence(site, crawl, indexed):
     assert "1.xml: HTTP 500" in read["error"]
 
 
+@pytest.mark.parametrize("answer", [Page(status=404), Page(status=500), "<html>Not here</html>", ""], ids=range(4))
+def test_a_child_that_never_listed_anything_stops_holding_up_the_index(site, crawl, answer):
+    site["/index.xml"] = index([site.url("/1.xml"), site.url("/dead.xml")])
+    site["/1.xml"], site["/dead.xml"] = sitemap(a=OLD, b=OLD), answer
+    crawl.use(site.url("/index.xml"))
+    assert [crawl.poll()["complete"] for _ in range(2)] == [False, False]
+    site["/1.xml"] = sitemap(a=OLD)
+    assert (crawl.poll()["complete"], crawl.left) == (True, ["b"])
+    assert "dead.xml" in crawl.polled.warnings[0]
+
+
+@pytest.mark.parametrize(("answer", "left"), [(Page(status=410), ["c"]), ("<html>A robot?</html>", [])], ids=range(2))
+def test_the_urls_of_a_child_leave_only_once_it_is_gone_for_good(site, crawl, indexed, answer, left):
+    for page in (answer, site["/2.xml"], answer, answer):
+        site["/2.xml"] = page
+        crawl.poll()
+        assert crawl.left == []
+    assert (crawl.poll()["complete"], crawl.left) == (bool(left), left)
+
+
+def test_an_etag_that_never_matches_gives_way_to_the_date(site, crawl):
+    def apache(request):
+        date = f"Mon, 0{len(lastmods)} Mar 2025 10:00:00 GMT"
+        return Page(sitemap(**lastmods).body, last_modified=date, headers={"ETag": f'"{len(lastmods)}-gzip"'})
+
+    site["/s.xml"], lastmods, statuses = apache, {}, []
+    crawl.use(site.url("/s.xml"))
+    for name in "aaabb":
+        lastmods[name] = OLD
+        assert crawl.poll()["entries"] == len(lastmods)
+        statuses.append(site.requests[-1].status)
+    assert statuses == [200, 200, 304, 200, 304]
+
+
 def test_a_cut_child_is_downloaded_again_though_its_etag_stands(site, crawl, indexed):
     whole = sitemap('"1b"', a=OLD, b=NEW)
     site["/1.xml"] = Page(whole.body[:-30], etag=whole.etag)

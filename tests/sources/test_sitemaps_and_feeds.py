@@ -90,6 +90,30 @@ def test_a_cut_sitemap_keeps_its_whole_entries_and_is_incomplete():
         ("Sun, 02 Mar 2025 10:20:30 +02:00", "2025-03-02T08:20:30"),
         ("Sun, 02 Mar 2025", "2025-03-02T00:00:00"),
         ("1740910830", "2025-03-02T10:20:30"),
+        ("20250302102030", "2025-03-02T10:20:30"),
+        ("20250302T102030+0100", "2025-03-02T09:20:30"),
+        ("2025-03-02+0100", "2025-03-02T00:00:00"),
+        ("2025-03-02 10:20:30 PM", "2025-03-02T22:20:30"),
+        ("2025-03-02T10:20:30+01:00[Europe/Paris]", "2025-03-02T09:20:30"),
+        ("2025-03-02 10:20:30 -0500 EST", "2025-03-02T15:20:30"),
+        ("Sun, 02 Mar 2025 10:20:30 GMT+7", "2025-03-02T03:20:30"),
+        ("Sun, 02 Mar 2025 10:20:30 +530", "2025-03-02T04:50:30"),
+        ("Sun, 02 Mar 2025 10:20:30 -03", "2025-03-02T13:20:30"),
+        ("Sun, 02 Mar 2025 10:20:30 CEST", "2025-03-02T08:20:30"),
+        ("Sun, 02 Mar 2025 20:00 America/Los_Angeles", "2025-03-03T04:00:00"),
+        ("Sunday, 02-Mar-25 10:20:30 GMT", "2025-03-02T10:20:30"),
+        ("Sun, Mar 02 2025 12:15:10 AM", "2025-03-02T00:15:10"),
+        ("March 2nd, 2025 at 8:15 p.m. PST", "2025-03-03T04:15:00"),
+        ("Sun Mar 02 2025 10:20:30 GMT+0100 (Central European Time)", "2025-03-02T09:20:30"),
+        ("Sun Mar  2 10:20:30 EST 2025", "2025-03-02T15:20:30"),
+        ("mar., 04 Feb 2025 10:20:30 +0000", "2025-02-04T10:20:30"),
+        ("Sun, 02 Mar 2025 10:20:30 IST", None),
+        ("Sun, 02 Mar 2025 10:20:30 (EST)", None),
+        ("Sun, 02 Mar 2025 10:20:30 Mars/Olympus", None),
+        ("Sun, 02 Nov 2025 01:30:00 America/New_York", None),
+        ("Sun, 02 Mar 2025 13:20:30 AM", None),
+        ("2025-03-02T10:20:30+19:00", None),
+        ("2025030210", None),
         ("2025-02-30T10:20:30Z", None),
         ("2025-03-02T10:20:30-00:14400", None),
         ("0001-01-01T00:00:00Z", None),
@@ -153,6 +177,32 @@ def test_atom_links_are_alternates_under_their_base():
         <source><updated>2001-01-01T00:00:00Z</updated></source>
         <published>2020-01-01T00:00:00Z</published><updated>2025-03-01T00:00:00Z</updated></entry></feed>""")
     assert (document.kind, entries(document)) == ("atom", ENTRIES[:1])
+
+
+@pytest.mark.parametrize("rel", ["http://www.iana.org/assignments/relation/alternate", "Alternate"])
+def test_an_atom_link_may_spell_out_its_relation(rel):
+    entry = f'<entry><id>https://shop.example/id/1</id><link rel="{rel}" href="{A}"/></entry>'
+    assert entries(read(f'<feed xmlns="http://www.w3.org/2005/Atom">{entry}</feed>')) == [(A, None)]
+
+
+def test_a_guid_is_a_link_unless_it_says_otherwise():
+    marks = ["", 'isPermaLink="true"', 'isPermaLink="false"', 'ispermalink=" False"']
+    items = "".join(f"<item><guid {mark}>{A}{number}</guid></item>" for number, mark in enumerate(marks))
+    document = read(f"<rss><channel>{items}</channel></rss>")
+    assert document.entries["url"].to_list() == [f"{A}0", f"{A}1"]
+    assert "2 of 4 entries have no usable URL" in document.warnings[0]
+
+
+def test_too_many_tags_are_refused_with_no_attempt_at_mending(monkeypatch):
+    monkeypatch.setattr(markup, "_mended", None)
+    assert "200,000 tags" in read("<urlset><url>" + "<a/>" * 300_000 + "</url></urlset>").problem
+    assert "12,000,000 tags" in read(b"<urlset><url>" + b"<a/>" * 12_000_000).problem
+
+
+@pytest.mark.parametrize("inside", ["<a>" * 300, f"<{'a' * 60_000}/>", f"<a>{'x' * 10_020_000}</a>"], ids=range(3))
+def test_a_limit_of_the_parser_is_told_without_its_advice_to_programmers(inside):
+    problem = read(f"<urlset><url>{inside}</url></urlset>").problem
+    assert problem and "XML_PARSE" not in problem
 
 
 def test_json_feed():

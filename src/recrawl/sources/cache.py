@@ -25,14 +25,16 @@ class Copy:
     url: str  # where it was found, after redirects
     downloaded_at: datetime | None = None
     conditions: dict[str, str] = field(default_factory=dict)
+    dead: bool = False  # it could not be read, and cannot be hiding a URL if it stays so
 
 
 @dataclass(frozen=True)
 class Outline:
-    """The shape of a listing at its last read, against which a sudden loss shows."""
+    """The shape of a source at its last read, against which a sudden loss shows."""
 
     pages: int = 0
     usual_fields: tuple[str, ...] = ()
+    missed: dict[str, int] = field(default_factory=dict)  # for a child that seems gone, in how many reads in a row
 
 
 class Cache:

@@ -15,6 +15,8 @@ from recrawl.sources.document import MAX_ENTRIES, Document, Kind, document
 from recrawl.transforms.history.urls import canonical
 
 MAX_ENTRY_BYTES = 10_000_000
+# Time and memory follow the tags, and an empty element takes only four bytes.
+MAX_TAGS, MAX_ENTRY_TAGS = 12_000_000, 200_000
 _CHUNK_BYTES = 32_768
 _OPTIONS: dict[str, Any] = {
     "resolve_entities": False,
@@ -26,6 +28,7 @@ _OPTIONS: dict[str, Any] = {
 Entry = tuple[str | None, str | None]  # its link and its date
 
 _ATOM = "{http://www.w3.org/2005/Atom}"
+_ALTERNATE = ("alternate", "http://www.iana.org/assignments/relation/alternate")  # RFC 4287, 4.2.7.2
 _RSS_DATES = (
     f"{_ATOM}updated",
     "{http://purl.org/dc/terms/}modified",
@@ -67,11 +70,19 @@ def _sitemap_tags(entry_tag: str) -> tuple[str, str]:
 
 def _rss_entry(item: etree._Element) -> Entry:
     own = item.tag.removesuffix("item")
-    guid = (_text(item.find(own + "guid")) or "").strip()
     about = item.get("{http://www.w3.org/1999/02/22-rdf-syntax-ns#}about")
-    permalink = guid if guid.startswith(("http://", "https://", "/")) else None
+    permalink = _permalink(item.find(own + "guid"))
     link = (_text(item.find(own + "link")) or "").strip() or _alternate(item, _ATOM) or permalink or about
     return link, _first(item, [name if name[0] == "{" else own + name for name in _RSS_DATES])
+
+
+def _permalink(guid: etree._Element | None) -> str | None:
+    """A guid is a link unless it says otherwise, however much it looks like one."""
+    if guid is None:
+        return None
+    said = next((value for name, value in guid.items() if name.lower() == "ispermalink"), "true")
+    text = (_text(guid) or "").strip()
+    return text if said.strip().lower() == "true" and text.startswith(("http://", "https://", "/")) else None
 
 
 def _atom_entry(entry: etree._Element) -> Entry:
@@ -83,7 +94,8 @@ def _atom_entry(entry: etree._Element) -> Entry:
 
 def _alternate(entry: etree._Element, namespace: str) -> str | None:
     """The link to an Atom entry's page, under any `xml:base`. HTML goes before other types."""
-    links = [link for link in entry.iterfind(namespace + "link") if link.get("rel", "alternate") == "alternate"]
+    every = entry.iterfind(namespace + "link")
+    links = [link for link in every if (link.get("rel") or "alternate").strip().lower() in _ALTERNATE]
     for link in sorted(links, key=lambda link: "html" not in link.get("type", "html")):
         if href := link.get("href", "").strip():
             return canonical(href, link.base) or href
@@ -118,6 +130,8 @@ _ROOT = re.compile(
 )
 _HEAD_BYTES = 16_384
 _MOST_SLIPS = 500_000
+_OPEN_REFERENCE = re.compile(rb"&[^;]{100}")
+_ADVICE_TO_PROGRAMMERS = re.compile(r"[,.]? *(?:use|try|see) (?:XML_PARSE_|xml[A-Z]).*", re.DOTALL)
 # What generators that paste text into a template get wrong. Prose is not needed, and is where stray tags are.
 _SLIPS = re.compile(
     r"(?P<cdata><!\[CDATA\[.*?(?:\]\]>|\Z))"
@@ -156,6 +170,8 @@ def _read(data: bytes, base_url: str | None) -> _Pass | None:
         return None
     entries: list[Entry] = []
     try:
+        if data.count(b"<") > MAX_TAGS:
+            raise _TooLarge(f"the XML has more than {MAX_TAGS:,} tags")
         elements = _entries(data, root, layout.entry_tag, base_url)
         for element in islice(elements, MAX_ENTRIES):
             entries.append(layout.read(element))
@@ -177,24 +193,27 @@ def _entries(data: bytes, root: str, entry_tag: str, base_url: str | None) -> It
     """Each entry once it is closed. lxml's recovery is not used, since it drops the `&amp;` from later URLs."""
     parser = etree.XMLPullParser(tag=(root, "{*}" + entry_tag), base_url=base_url, **_OPTIONS)
     holder = None
-    last_entry_at = 0
+    last_entry_at = tags = 0
     for start in range(0, len(data), _CHUNK_BYTES):
         with suppress(etree.XMLSyntaxError):
             parser.feed(data[start : start + _CHUNK_BYTES])
+        tags += data.count(b"<", start, start + _CHUNK_BYTES)
         for element in _elements(parser):
             parent = element.getparent()
             if parent is None:
                 return
             if parent is holder or (holder is None and (parent.getparent() is None or parent.tag.endswith("channel"))):
-                holder, last_entry_at = parent, start
+                holder, last_entry_at, tags = parent, start, 0
                 yield element
         if holder is not None:
             del holder[:-1]
         for error in parser.feed_error_log.filter_from_fatals():
-            raise _Broken(f"the XML is broken at line {error.line:,}: {error.message.strip()[:200]}")
-        if start - last_entry_at > MAX_ENTRY_BYTES:
-            # Mending may help: after a bare ampersand, the parser waits for a semicolon.
-            raise _Broken(f"an entry is larger than {MAX_ENTRY_BYTES:,} bytes")
+            cause = _ADVICE_TO_PROGRAMMERS.sub("", error.message).strip()[:200]
+            raise _Broken(f"the XML is broken at line {error.line:,}: {cause}")
+        if start - last_entry_at > MAX_ENTRY_BYTES or tags > MAX_ENTRY_TAGS:
+            # After a bare ampersand the parser waits for a semicolon, and then mending helps.
+            stop = _Broken if _OPEN_REFERENCE.search(data, last_entry_at, start) else _TooLarge
+            raise stop(f"an entry is larger than {MAX_ENTRY_BYTES:,} bytes or {MAX_ENTRY_TAGS:,} tags")
     raise _Broken("the XML is cut short")
 
 

@@ -19,6 +19,7 @@ from recrawl.web.headers import conditions
 from recrawl.web.reply import Reply
 
 MAX_FAILURES = 20  # files in a row, after which the site is taken to be down
+GONE_READS = 3  # in a row, after which a child is gone for good, and not just being written anew
 MAX_COPY_AGE = timedelta(days=7)  # then a file is downloaded anyway, in case its validator is stuck
 FEED_MEMORY = 2_000  # entries that a feed inside a sitemap is still taken to list after they scroll off
 
@@ -32,6 +33,7 @@ class Walk:
         self._asked: set[str] = set()
         self._found: set[str] = set()
         self._failures = 0
+        self._missed = reading.cache.load_outline().missed
 
     async def run(self) -> None:
         seconds = self._source.max_time.total_seconds()
@@ -42,6 +44,10 @@ class Walk:
             self._reading.problems.insert(0, f"not read within {seconds:g} s; max_time allows longer")
         except LimitError as limit:
             self._reading.problems.insert(0, str(limit))
+        outline = self._reading.cache.load_outline()
+        missed = {url: reads for url, reads in self._missed.items() if self._reading.problems or url in self._asked}
+        if missed != outline.missed:
+            self._reading.cache.save_outline(replace(outline, missed=missed))
         self._reading.close()
 
     async def _from_the_root(self) -> None:
@@ -70,7 +76,10 @@ class Walk:
                 continue
             found = len(self._found)
             copy = await self._open(url, named=depth == 0, remember_feed=True)
-            if copy.document.kind == "listing":
+            if self._is_gone(url, copy):
+                self._failures = 0
+                self._reading.warn(url, f"{copy.document.problem}, read after read, so it is taken to list nothing")
+            elif copy.document.kind == "listing":
                 self._reading.fail(url, "an HTML page, not a sitemap")
             elif copy.document.complete and len(self._found) == found:
                 self._reading.warn(url, f"redirects to {copy.url}, which was read already")
@@ -82,6 +91,12 @@ class Walk:
                     children = self._children(copy)
                     self._reading.expect(len(children))
                     queue.extend((child, depth + 1) for child in children)
+
+    def _is_gone(self, url: str, child: Copy) -> bool:
+        before = self._missed.pop(url, 0)
+        if child.dead:
+            self._missed[url] = min(before + 1, GONE_READS)
+        return self._missed.get(url) == GONE_READS
 
     def _children(self, index: Copy) -> list[str]:
         return index.document.entries["url"].unique(maintain_order=True).to_list()
@@ -142,37 +157,41 @@ class Walk:
             problem = f"not asked for, since it is on another site; name {host_of(url)} under [hosts] to allow it"
             return Copy(Document("unknown", problem=problem), url)
         cached = self._reading.cache.load(url)
-        reply = await self._ask(url, cached)
-        if reply.status == 304 and cached is not None and cached.conditions:
+        never_listed = cached is None or cached.document.entries.is_empty()
+        reply, sent = await self._ask(url, cached)
+        if reply.status == 304 and cached is not None and sent:
             copy = cached
         elif reply.ok:
             document = await asyncio.to_thread(parse, reply.body, reply.url, self._source, reply.content_type)
             if remember_feed and cached is not None and document.kind in FEEDS:
                 document = _with_older_entries(document, cached.document)
-            # A 304 would hide the repair of a file that was read only in part.
-            sent = (
-                conditions(reply.headers.get("etag"), reply.headers.get("last-modified")) if document.complete else {}
-            )
             lasting = all(hop.status in (301, 308) for hop in reply.redirects) and _same_site(reply.url, host_of(url))
-            copy = Copy(document, reply.url, datetime.now(UTC), sent if lasting else {})
-            self._reading.cache.save(url, copy)
+            # A 304 would hide the repair of a file that was read only in part.
+            to_send = _conditions(reply, document, cached, sent) if lasting and document.complete else {}
+            copy = Copy(document, reply.url, datetime.now(UTC), to_send)
+            if document.complete or not document.entries.is_empty():
+                self._reading.cache.save(url, copy)
+            else:
+                copy = replace(copy, dead=never_listed)
         else:
             self._failures += 1
-            return Copy(Document("unknown", problem=reply.problem, final=reply.status in (404, 410)), url)
+            absent, refused = reply.status in (404, 410), reply.status not in (None, 200, 429, 503)
+            document = Document("unknown", problem=reply.problem, final=absent)
+            return Copy(document, url, dead=absent or (refused and never_listed))
         self._failures = 0
         self._found.add(copy.url)
         if named:
             self._hosts |= {host_of(url), host_of(copy.url)}
         return copy
 
-    async def _ask(self, url: str, cached: Copy | None) -> Reply:
-        """Validators go to the URL that gave them. If a file is no longer where a redirect led, start over."""
+    async def _ask(self, url: str, cached: Copy | None) -> tuple[Reply, dict[str, str]]:
+        """The reply, and the validators sent. They go to the URL that gave them; if that has gone, start over."""
         fresh = cached and cached.downloaded_at and datetime.now(UTC) - cached.downloaded_at < MAX_COPY_AGE
         if cached is not None and cached.conditions and fresh:
             reply = self._charge(await self._client.get(cached.url, cached.conditions, MAX_BYTES))
             if cached.url == url or reply.status not in (404, 410):
-                return reply
-        return self._charge(await self._client.get(url, max_bytes=MAX_BYTES))
+                return reply, cached.conditions
+        return self._charge(await self._client.get(url, max_bytes=MAX_BYTES)), {}
 
     def _may_ask(self, url: str) -> bool:
         return any(_same_site(url, host) for host in self._hosts)
@@ -187,6 +206,19 @@ async def site_sitemaps(client: Client, url: str) -> tuple[list[str], Reply]:
     """The sitemaps that a site's robots.txt names, or else the one at the usual place."""
     sitemaps, reply = await client.sitemaps(url)
     return sitemaps if sitemaps or reply.error else [f"{origin_of(canonical(url) or url)}/sitemap.xml"], reply
+
+
+def _conditions(reply: Reply, document: Document, cached: Copy | None, sent: dict[str, str]) -> dict[str, str]:
+    """The validators to send next time. An ETag overrides the date, so one that never matches is left out."""
+    date = conditions(None, reply.headers.get("last-modified"))
+    both = conditions(reply.headers.get("etag"), None) | date
+    if cached is None or not date:
+        return both
+    same_date, same = date.items() <= cached.conditions.items(), document.entries.equals(cached.document.entries)
+    if same_date and not same:
+        return both  # the date misses changes
+    etag_failed = same_date and "If-None-Match" in sent
+    return date if etag_failed or cached.conditions.keys() == date.keys() else both
 
 
 def _same_site(url: str, host: str) -> bool:
