@@ -1,7 +1,13 @@
 """Failures that the user can act on. The command line prints them without a traceback."""
 
-from collections.abc import Iterable
+import errno
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
+from pathlib import Path
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class RecrawlError(ValueError):
@@ -10,6 +16,18 @@ class RecrawlError(ValueError):
 
 class TransientError(RecrawlError):
     """A failure that may pass by itself, such as a held lock. Flows retry these."""
+
+
+@contextmanager
+def writing(path: Path | str) -> Iterator[None]:
+    """Name the path if the disk fills up. A failed write knows none, and Polars keeps only the text of the error."""
+    try:
+        yield
+    except Exception as error:
+        number = next((number for number in _NO_ROOM if os.strerror(number) in str(error)), None)
+        if number is None or isinstance(error, RecrawlError) or getattr(error, "filename", None):
+            raise
+        raise OSError(number, os.strerror(number), str(path)) from None
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

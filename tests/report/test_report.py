@@ -24,11 +24,11 @@ SELECT
     fetched_at::DATE AS day,
     count(*) AS fetches,
     sum(bytes) AS bytes,
-    count(*) FILTER (status = 200 AND content_hash != before) AS changed,
+    count(*) FILTER (status = 200 AND content_hash != before) AS changes,
     count(*) FILTER (status = 304 OR status = 200 AND content_hash = before) AS unchanged
 FROM visits GROUP BY ALL
 """
-COUNTS = ["fetches", "bytes", "changed", "unchanged"]
+COUNTS = ["fetches", "bytes", "changes", "unchanged"]
 
 
 def text_of(home):
@@ -39,9 +39,9 @@ def text_of(home):
 def test_totals_equal_plain_sql_over_fetches(demo):
     expected, snapshot = views.query(demo.root, PLAIN_SQL), Snapshot.of(demo)
     by_day, by_host = (expected.group_by(name).agg(pl.col(COUNTS).sum()).sort(name) for name in ("day", "host"))
-    assert trends.daily(snapshot).select("day", *COUNTS).rows() == by_day.rows()
-    table = breakdowns.waste(breakdowns.waste_by_group(snapshot), "host", "Site").rows
-    assert table.select("host", "fetches", "bytes", "changes", "repeats").sort("host").rows() == by_host.rows()
+    assert snapshot.marts.days.select("day", *COUNTS).rows() == by_day.rows()
+    table = breakdowns.waste(snapshot.marts.waste_by_host, "host", "Site").rows
+    assert table.select("host", "fetches", "bytes", "changes", "unchanged").sort("host").rows() == by_host.rows()
 
     text, (fetches, _, changed, _) = text_of(demo), by_day.select(COUNTS).sum().row(0)
     assert f"{fetches:,} fetches" in text and f"found {changed:,} changes" in text
@@ -57,13 +57,13 @@ def test_totals_hold_for_any_log_in_any_order(tmp_path, seed, budget):
     crawl.ingest(log[:250])
     crawl.plan(21, budget)
     snapshot = Snapshot.of(crawl.home)
-    days = trends.daily(snapshot)
+    days = snapshot.marts.days
     paid = "count(*) FILTER (status BETWEEN 200 AND 299 OR status = 304)"
     totals = crawl.query(f"SELECT count(*), sum(bytes), {paid} FROM fetches").row(0)
     assert days.select("fetches", "bytes", "credits").sum().row(0) == totals
-    table = breakdowns.waste(breakdowns.waste_by_group(snapshot), "host", "Site").rows
+    table = breakdowns.waste(snapshot.marts.waste_by_host, "host", "Site").rows
     assert table["host"][-1] == "5 others"
-    assert table.select("fetches", "changes", "repeats").sum().row(0) == (
+    assert table.select("fetches", "changes", "unchanged").sum().row(0) == (
         crawl.query("SELECT sum(fetches), sum(changes), sum(unchanged) FROM waste").row(0)
     )
     assert not re.search(r"\b(nan|inf|None)\b", text_of(crawl.home))
@@ -107,7 +107,7 @@ def test_freshness_in_hindsight_is_near_the_truth(tmp_path):
     crawl.ingest([fetch(url, 3 * n, content=row[i]) for n, row in enumerate(versions) for i, url in enumerate(pages)])
     crawl.plan(28, 100)
     snapshot = Snapshot.of(crawl.home)
-    trend = trends.freshness(snapshot, trends.daily(snapshot))
+    trend = trends.freshness(snapshot, snapshot.marts.days)
     assert trend.days["value"].mean() == pytest.approx(-math.expm1(-3 * rate) / (3 * rate), abs=0.02)
 
 

@@ -11,9 +11,10 @@ from typing import Annotated, cast
 import typer
 
 from recrawl.cli import exporting, fetching, inspecting, planning, record, reporting, running, sources
-from recrawl.cli.common import Warnings, err, printable, say
+from recrawl.cli.common import Warnings, err, say
 from recrawl.cli.memory import reuse_memory
 from recrawl.errors import RecrawlError
+from recrawl.words import printable
 
 app = typer.Typer(
     help="Plans which pages a crawler should fetch next, from its own logs.",

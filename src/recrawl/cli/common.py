@@ -1,7 +1,6 @@
 """The options and output that commands share. Heavy libraries are imported inside commands, to keep `--help` quick."""
 
 import logging
-import re
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -14,6 +13,7 @@ from rich.console import Console
 from rich.text import Text
 
 from recrawl.cli.damage import naming_damage
+from recrawl.words import printable
 
 if TYPE_CHECKING:
     import polars as pl
@@ -41,12 +41,6 @@ err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr
 QUIET_SECONDS = 10
 _MOST_FOLDED_ROWS = 1000  # Rich takes minutes over a large table
 _WIDEST_COLUMN = 200  # so that one long cell does not pad every row
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-def printable(text: object) -> str:
-    """Text from a site or a log, with whatever could steer a terminal spelt out."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(text))
 
 
 def say(text: object = "", style: str | None = None) -> None:
@@ -102,7 +96,7 @@ def show_table(rows: "pl.DataFrame") -> None:
 def _aligned(rows: "pl.DataFrame") -> Iterator[str]:
     columns = []
     for column in rows:
-        cells = [_cell(value).replace("\n", "\\n") for value in (column.name, *column.to_list())]
+        cells = [_cell(value).replace("\n", "\\n").replace("\t", "\\t") for value in (column.name, *column.to_list())]
         pad, width = str.rjust if column.dtype.is_numeric() else str.ljust, min(max(map(len, cells)), _WIDEST_COLUMN)
         columns.append([pad(cell, width) for cell in (cells[0], "-" * width, *cells[1:])])
     return ("   ".join(line).rstrip() + "\n" for line in zip(*columns, strict=True))

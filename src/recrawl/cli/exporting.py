@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from recrawl.cli.common import HomeOption, err, printable, warn
+from recrawl.cli.common import HomeOption, err, warn
 from recrawl.errors import RecrawlError
-from recrawl.words import counted
+from recrawl.words import counted, printable
 
 app = typer.Typer()
 

@@ -8,6 +8,7 @@ import typer
 
 from recrawl.cli.common import HomeOption, say, show_table
 from recrawl.errors import RecrawlError, suggest
+from recrawl.words import printable, printable_json
 
 app = typer.Typer()
 
@@ -30,13 +31,18 @@ def query(
         raise RecrawlError(f"give a query, or --example with one of {', '.join(examples)}")
     if example is not None and example not in examples:
         raise RecrawlError(f"no example {example!r}: {suggest(example, examples)}")
-    rows = views.query(Home.open(home).root, examples[example] if example else sql or "")
+    rows = views.query(Home.open(home).root, examples[example] if example else sql or "", flat=format == "csv")
     if format == "json":
-        sys.stdout.write(rows.write_json() + "\n")
+        sys.stdout.write(printable_json(rows.write_json()) + "\n")
     elif format == "csv":
+        import polars as pl
+
         from recrawl.export import spreadsheet_safe
 
-        sys.stdout.write(spreadsheet_safe(rows).write_csv())
+        # A PIVOT makes names of a site's text.
+        names = pl.DataFrame([rows.columns], orient="row")
+        lines = (spreadsheet_safe(each).write_csv(include_header=False) for each in (names, rows))
+        sys.stdout.writelines(map(printable, lines))
     elif rows.width:
         show_table(rows)
 
@@ -47,10 +53,13 @@ def explain(url: Annotated[str, typer.Argument(help="A URL of the crawl.")], hom
 
     With its history, its estimated rate and each factor of its score.
     """
+    from recrawl.home import losses
     from recrawl.home.folder import Home
     from recrawl.steps.explain import explain as explain_url
 
-    explanation = explain_url(Home.open(home), url)
+    opened = Home.open(home)
+    losses.refuse(opened.lost())
+    explanation = explain_url(opened, url)
     say(explanation.url, style="bold")
     say(explanation.verdict)
     for title, facts in explanation.sections.items():

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from recrawl.cli.common import HomeOption, err, printable, say, warn, working
+from recrawl.cli.common import HomeOption, err, say, warn, working
 from recrawl.errors import RecrawlError
-from recrawl.words import counted
+from recrawl.words import counted, printable
 
 if TYPE_CHECKING:
     from datetime import datetime
@@ -23,11 +23,12 @@ TableName = Literal["fetches", "pages", "signals"]
 def init(home: HomeOption = Path()) -> None:
     """Write a short, commented recrawl.toml."""
     from recrawl.home.folder import SETTINGS_FILE, Home
+    from recrawl.home.parts import write_whole
 
     path = Home.open(home, create=True).root / SETTINGS_FILE
     if path.exists():
         raise RecrawlError(f"{path} is already there, and was left as it is")
-    path.write_bytes(files("recrawl.settings").joinpath("template.toml").read_bytes())
+    write_whole(path, lambda to: to.write_bytes(files("recrawl.settings").joinpath("template.toml").read_bytes()))
     say(f"Wrote {path}")
 
 
@@ -74,15 +75,20 @@ def forget(
 
 
 @app.command()
-def rebuild(home: HomeOption = Path()) -> None:
-    """Derive the state anew from the record."""
+def rebuild(
+    drop_lost: Annotated[
+        bool, typer.Option("--drop-lost", help="Go on without the record's missing or damaged files.")
+    ] = False,
+    home: HomeOption = Path(),
+) -> None:
+    """Check every file, and derive the state anew from the record."""
     from recrawl.home.folder import Home
-    from recrawl.steps import folding
+    from recrawl.steps import repair
     from recrawl.steps.runner import Runner
 
     opened = Home.open(home)
     with working("rebuild") as tell:
-        urls = folding.rebuild(opened, Runner(opened.settings.compute, tell))
+        urls = repair.rebuild(opened, Runner(opened.settings.compute, tell), drop_lost)
     say(f"Rebuilt the state of {counted(urls, 'URL')}")
 
 

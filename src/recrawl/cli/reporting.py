@@ -60,11 +60,14 @@ def backtest(
 ) -> None:
     """Replay the log under each policy, and compare them with a fixed interval."""
     from recrawl.backtest import compare
+    from recrawl.home import losses
     from recrawl.home.folder import Home
+    from recrawl.home.parts import RESULTS
     from recrawl.report import backtest_page
     from recrawl.report.markup import destination
 
     opened = Home.open(home)
+    losses.refuse([loss for loss in opened.lost() if loss.part.table not in (*RESULTS, "plan")])
     path = destination(opened, out, "backtest.html")
     with working("backtest") as tell:
         result = compare.backtest(opened, budget or (), policy or (), sample, tell)

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from recrawl.cli.common import AllowPrivateOption, HomeOption, err, printable, say, show_table, warn, working
+from recrawl.cli.common import AllowPrivateOption, HomeOption, err, say, show_table, warn, working
 from recrawl.errors import RecrawlError
-from recrawl.words import counted
+from recrawl.words import counted, printable
 
 if TYPE_CHECKING:
     from recrawl.sources.document import Document

@@ -12,10 +12,10 @@ from pathlib import Path
 import filelock
 import polars as pl
 
-from recrawl.errors import RecrawlError, TransientError
-from recrawl.home import views
+from recrawl.errors import RecrawlError, TransientError, writing
+from recrawl.home import catalog, losses
 from recrawl.home.manifest import Manifest
-from recrawl.home.parts import EMPTY, NAME, SCHEMAS, Part, Parts, folder, write_part, write_whole
+from recrawl.home.parts import EMPTY, NAME, RECORD, SCHEMAS, Part, Parts, folder, write_part, write_whole
 from recrawl.settings import load_settings
 
 SETTINGS_FILE = "recrawl.toml"
@@ -81,6 +81,11 @@ class Home:
     def scan(self, table: str) -> pl.LazyFrame:
         return self.parts.scan(table)
 
+    def lost(self) -> list[losses.Loss]:
+        """The files that have gone, or been written over, since the last commit. Quick enough for every command."""
+        manifest = self.manifest
+        return losses.find(Parts(self.root, tuple(manifest.parts)), manifest.committed_at)
+
     def owns(self, path: Path) -> bool:
         """Whether a file is one that the home itself wrote."""
         folders = ("record", "derived", "plans", "cache", "fetching", "bodies")
@@ -101,16 +106,22 @@ class Home:
                 self._tidy()
                 command = " ".join([Path(sys.argv[0]).name, *sys.argv[1:2]])
                 who = f"process {os.getpid()} on {socket.gethostname()} ({command})"
-                holder.write_text(f"{who}, since {datetime.now(UTC):%F %T} UTC", encoding="utf-8")
+                with writing(holder):
+                    holder.write_text(f"{who}, since {datetime.now(UTC):%F %T} UTC", encoding="utf-8")
             yield
         finally:
             self._lock.release()
 
     @contextmanager
-    def changing(self) -> Iterator[Change]:
-        """Commit what the block does to the change, unless it raises."""
-        with self.lock():
+    def changing(self, repairing: bool = False) -> Iterator[Change]:
+        """Commit what the block does to the change, unless it raises. Only a repair may build on a broken record."""
+        with self.lock(), writing(self.root):
             before = self.manifest
+            if not repairing:
+                found = self.lost()
+                losses.refuse([loss for loss in found if loss.part.table in RECORD])
+                for loss in found:
+                    loss.path.unlink(missing_ok=True)  # once older than the commit, it would pass for whole
             change = self._change = Change(self.root, before.model_copy(deep=True))
             try:
                 yield change
@@ -120,10 +131,8 @@ class Home:
                     dropped = set(change.manifest.previous) - {part.name for part in change.manifest.parts}
                     change.manifest.retired = before.lately_retired() | dict.fromkeys(sorted(dropped), now)
                     change.manifest.write(self._manifest)
-            except BaseException as error:
+            except BaseException:
                 self._sweep()  # so that a full disk has its room back
-                if isinstance(error, pl.exceptions.ComputeError) and "underlying IO error" in str(error):
-                    raise OSError(f"cannot write to {self.root}: {str(error).rpartition('IO error: ')[2]}") from None
                 raise
             finally:
                 self._change = None
@@ -137,8 +146,8 @@ class Home:
         for table, schema in SCHEMAS.items():
             empty = folder(self.root, table) / EMPTY
             empty.parent.mkdir(parents=True, exist_ok=True)
-            _ensure(empty, views.empty_file(schema))
-        _ensure(self.root / "views.sql", views.script(self.root).encode())
+            _ensure(empty, catalog.empty_file(schema))
+        _ensure(self.root / "views.sql", catalog.script(self.root, self.settings.costs, "following").encode())
         if not self._manifest.exists():
             Manifest().write(self._manifest)
 

@@ -1,52 +1,62 @@
-"""The DuckDB views over a home."""
+"""Queries over the views of one commit of a home."""
 
 import glob
-import io
-from functools import cache
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import duckdb
 import polars as pl
 
 from recrawl import database
 from recrawl.errors import RecrawlError
-from recrawl.home.parts import SCHEMAS, folder, on_disk
+from recrawl.home import catalog, losses
+from recrawl.home.folder import Home
+from recrawl.home.manifest import Manifest
+from recrawl.home.parts import EMPTY, SCHEMAS, Parts
+
+_FAULTS_OF_THE_QUERY = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException, duckdb.DataError)
 
 
-def script(root: Path) -> str:
-    """SQL that gives any connection the views. They follow the home as runs change it."""
-    home = duckdb.ConstantExpression(glob.escape(root.as_posix()))
-    queries = files("recrawl.sql")
-    views = sorted(queries.joinpath("views").iterdir(), key=lambda file: file.name)
-    texts = (file.read_text(encoding="utf-8") for file in (queries.joinpath("committed.sql"), *views))
-    return "\n".join([f"SET VARIABLE recrawl_home = {home};", f"SET VARIABLE recrawl_columns = {_columns()};", *texts])
-
-
-@cache
-def _columns() -> str:
-    """The columns of each table's folder, as the `schema` of `read_parquet` takes them."""
-
-    def of(schema: pl.Schema) -> str:
-        with database.cursor() as db:
-            types = db.from_arrow(on_disk(schema).to_frame().to_arrow()).types
-        pairs = zip(schema, types, strict=True)
-        return ", ".join(f"'{name}': {{name: '{name}', type: '{to}', default_value: NULL}}" for name, to in pairs)
-
-    tables = (f"'{folder(Path(), table).as_posix()}': MAP {{{of(schema)}}}" for table, schema in SCHEMAS.items())
-    return "MAP {\n    " + ",\n    ".join(tables) + "\n}"
-
-
-def query(root: Path, sql: str) -> pl.DataFrame:
-    """The result of the last statement."""
-    with database.connect() as db:
+@contextmanager
+def connected(home: Home, manifest: Manifest) -> Iterator[duckdb.DuckDBPyConnection]:
+    """A connection whose views read the manifest's files. A view that needs a lost one fails, and the others work."""
+    parts = Parts(home.root, tuple(manifest.parts))
+    found = losses.find(parts, manifest.committed_at)
+    lost = {table: losses.message(some) for table in SCHEMAS if (some := [x for x in found if x.part.table == table])}
+    with TemporaryDirectory() as scratch, database.connect() as db:
+        # DuckDB cannot make a view over no files.
+        empty = Path(scratch, EMPTY)
+        empty.write_bytes(catalog.empty_file(pl.Schema({"key": pl.UInt64})))
+        db.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false").fetchall()
+        # The views are made before they are given their files, so that only those in use open any.
+        _give(db, {table: [empty] for table in SCHEMAS}, {})
+        db.execute(catalog.script(home.root, home.settings.costs, "committed")).fetchall()
+        _give(db, {table: [*map(parts.path, parts.of(table))] or [empty] for table in SCHEMAS}, lost)
         try:
-            db.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false").fetchall()
-            db.execute(script(root)).fetchall()
-            result = db.sql(sql)
-            return pl.DataFrame(None if result is None else _plain(result).pl())
-        except duckdb.Error as error:
+            yield db
+        except _FAULTS_OF_THE_QUERY as error:
             raise RecrawlError(str(error)) from None
+        except duckdb.Error as error:
+            told = next((message for message in lost.values() if message in str(error)), None)
+            raise RecrawlError(told or f"{error}\n{losses.message(losses.find(parts))}".strip()) from None
+
+
+def _give(db: duckdb.DuckDBPyConnection, paths: dict[str, list[Path]], lost: dict[str, str]) -> None:
+    names = [catalog.folder_name(table) for table in paths]
+    literal = [[glob.escape(path.as_posix()) for path in some] for some in paths.values()]
+    db.execute("SET VARIABLE recrawl_files = map(?, ?::VARCHAR[][])", [names, literal]).fetchall()
+    db.execute("SET VARIABLE recrawl_lost = map(?, ?::VARCHAR[])", [names, [*map(lost.get, paths)]]).fetchall()
+
+
+def query(root: Path, sql: str, flat: bool = False) -> pl.DataFrame:
+    """The result of the last statement. `flat` turns lists, structs and maps into text."""
+    home = Home(root)
+    with connected(home, home.manifest) as db:
+        result = db.sql(sql)
+        return pl.DataFrame(None if result is None else _plain(result, flat).pl())
 
 
 def examples() -> dict[str, str]:
@@ -54,16 +64,12 @@ def examples() -> dict[str, str]:
     return {file.name.removesuffix(".sql"): file.read_text(encoding="utf-8") for file in queries}
 
 
-def empty_file(schema: pl.Schema) -> bytes:
-    buffer = io.BytesIO()
-    schema.to_frame().write_parquet(buffer)
-    return buffer.getvalue()
-
-
-def _plain(result: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
+def _plain(result: duckdb.DuckDBPyRelation, flat: bool) -> duckdb.DuckDBPyRelation:
     """Cast what Polars cannot hold, or would hold as a decimal where a person expects a number."""
     casts = {"hugeint": "BIGINT", "uhugeint": "VARCHAR", "decimal": "DOUBLE"}
     casts |= dict.fromkeys(("interval", "blob", "uuid", "bit", "union", "time with time zone"), "VARCHAR")
+    if flat:
+        casts |= dict.fromkeys(("list", "array", "struct", "map"), "VARCHAR")
     columns = []
     for position, (name, dtype) in enumerate(zip(result.columns, result.types, strict=True), 1):
         column = duckdb.SQLExpression(f"#{position}")

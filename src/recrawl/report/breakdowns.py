@@ -20,18 +20,13 @@ VALIDATORS = {
 SOURCES_WORST_FIRST = ["broken", "useless", "noisy", "partial", "untested", "honest"]
 
 
-def waste_by_group(snapshot: Snapshot) -> pl.DataFrame:
-    """The sums of the `waste` view."""
-    sums = pl.col("fetches", "changes", "repeats", "visits", "bytes").cast(pl.Int64).sum()
-    groups = snapshot.urls.group_by("host", "page_type").agg(sums, urls=pl.len().cast(pl.Int64))
-    return groups.filter(pl.col("fetches") > 0).collect(engine="streaming")
-
-
 def waste(groups: pl.DataFrame, by: str, title: str) -> Table:
+    """The shares are taken here, since the last row may be a sum of others."""
     col = pl.col
-    rows = _top(groups.group_by(by).agg(pl.exclude("host", "page_type").sum()), by, "repeats").with_columns(
-        unchanged_share=col("repeats") / col("fetches"),
-        failed_share=1 - col("visits") / col("fetches"),
+    sums = groups.select(by, "urls", "fetches", "bytes", "changes", "unchanged", "failed")
+    rows = _top(sums, by, "unchanged").with_columns(
+        unchanged_share=col("unchanged") / col("fetches"),
+        failed_share=col("failed") / col("fetches"),
         per_change=pl.when(col("changes") > 0).then(col("fetches") / col("changes")),
     )
     columns = [

@@ -11,7 +11,7 @@ from recrawl.errors import RecrawlError
 from recrawl.home.folder import Home
 from recrawl.home.parts import write_whole
 from recrawl.report import words
-from recrawl.words import counted
+from recrawl.words import counted, printable
 
 
 def destination(home: Home, out: Path | None, name: str) -> Path:
@@ -35,7 +35,7 @@ def write_page(path: Path, template: str, **values: Any) -> Path:
     templates.filters["with_code"] = _with_code
     page = templates.get_template(template).render(words=words, counted=counted, **values)
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(path, lambda to: to.write_text(page, encoding="utf-8"))
+    write_whole(path, lambda to: to.write_text(printable(page), encoding="utf-8"))
     return path
 
 

@@ -21,7 +21,7 @@ from recrawl.transforms.health.hosts import SICK_BELOW
 from recrawl.transforms.history.followup import audit_warning
 
 FINDINGS = {
-    "changed": ("a change", charts.BLUE),
+    "changes": ("a change", charts.BLUE),
     "not_modified": ("nothing: a 304", charts.PALE),
     "downloaded_again": ("nothing: the same page again", charts.GREY),
     "unjudged": ("no copy to compare with", charts.GREEN),
@@ -47,7 +47,8 @@ class Figure:
 def write_report(home: Home, out: Path | None = None) -> Path:
     """Write the report of the home's log and its last plan or what-if, and return its path."""
     path, snapshot = destination(home, out, "report.html"), Snapshot.of(home)
-    days, groups = trends.daily(snapshot), breakdowns.waste_by_group(snapshot)
+    marts, days = snapshot.marts, snapshot.marts.days
+    waste = ((marts.waste_by_host, "host", "Site"), (marts.waste_by_page_type, "page_type", "Page type"))
     return write_page(
         path,
         "report.html",
@@ -57,7 +58,7 @@ def write_report(home: Home, out: Path | None = None) -> Path:
         figures=_figures(snapshot, days) if days.height else [],
         findings=[charts.stacked_days(days, FINDINGS, width) for width in (charts.WIDE, charts.WIDTH) if days.height],
         advice=advise(snapshot),
-        waste=[breakdowns.waste(groups, *by) for by in (("host", "Site"), ("page_type", "Page type")) if groups.height],
+        waste=[breakdowns.waste(groups, by, title) for groups, by, title in waste if groups.height],
         **(_of_the_plan(snapshot, days) if snapshot.plan else {}),
     )
 
@@ -65,8 +66,8 @@ def write_report(home: Home, out: Path | None = None) -> Path:
 def _figures(snapshot: Snapshot, days: pl.DataFrame) -> list[Figure]:
     unit: Unit = snapshot.unit if days[snapshot.unit].sum() else "requests"
     # A day of first fetches could not have found anything.
-    compared = days.filter((pl.col("changed") + pl.col("unchanged")).cum_sum() > 0)
-    cost, idle = trends.ratio(compared, unit, "changed"), trends.ratio(compared, "unchanged", "fetches")
+    compared = days.filter((pl.col("changes") + pl.col("unchanged")).cum_sum() > 0)
+    cost, idle = trends.ratio(compared, unit, "changes"), trends.ratio(compared, "unchanged", "fetches")
     prices = snapshot.settings.costs
     price = cost.now and bills.money(1000 * cost.now, unit, prices)
     in_money = price and f"{words.price(price)} {prices.currency} per 1,000 changes"

@@ -1,14 +1,16 @@
 """What every part of the report reads: one commit of a home, and its last plan or what-if."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from functools import cached_property
 from typing import cast
 
 import polars as pl
 
 from recrawl.budget import Budget, Unit
+from recrawl.home import losses, views
 from recrawl.home.folder import Home
+from recrawl.home.manifest import Manifest
 from recrawl.home.parts import Parts
 from recrawl.settings import Settings
 from recrawl.settings.planning import Policy
@@ -25,17 +27,28 @@ class LastPlan:
 
 
 @dataclass(frozen=True)
+class Marts:
+    """The views of these names, from `sql/marts/`."""
+
+    days: pl.DataFrame  # the log's last ones, in order
+    waste_by_host: pl.DataFrame
+    waste_by_page_type: pl.DataFrame
+
+
+@dataclass(frozen=True)
 class Snapshot:
+    home: Home
+    manifest: Manifest
     parts: Parts
-    settings: Settings
     plan: LastPlan | None
 
     @classmethod
     def of(cls, home: Home) -> "Snapshot":
         manifest = home.manifest
         parts, last = Parts(home.root, tuple(manifest.parts)), manifest.last_plan
+        losses.refuse(losses.find(parts, manifest.committed_at))
         if not last or not any(part.rows for part in parts.of("scores")):
-            return cls(parts, home.settings, None)
+            return cls(home, manifest, parts, None)
         published = parts.scan("plan_stats").filter(plan_id=last["plan_id"]).collect()
         plan = LastPlan(
             as_of=datetime.fromisoformat(last["as_of"]),
@@ -44,7 +57,22 @@ class Snapshot:
             published=not published.is_empty(),
             freshness=next(iter(published["freshness"]), None),
         )
-        return cls(parts, home.settings, plan)
+        return cls(home, manifest, parts, plan)
+
+    @property
+    def settings(self) -> Settings:
+        return self.home.settings
+
+    @cached_property
+    def marts(self) -> Marts:
+        newest = self.newest_fetch_at
+        since = newest.date() - ACTIVITY_WINDOW if newest else date.min
+        with views.connected(self.home, self.manifest) as db:
+            return Marts(
+                days=db.sql("FROM days WHERE day > ? ORDER BY day", params=[since]).pl(),
+                waste_by_host=db.sql("FROM waste_by_host").pl(),
+                waste_by_page_type=db.sql("FROM waste_by_page_type").pl(),
+            )
 
     @property
     def unit(self) -> Unit:

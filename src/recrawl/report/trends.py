@@ -6,21 +6,12 @@ from datetime import UTC, datetime, time, timedelta
 import numpy as np
 import polars as pl
 
-from recrawl.budget import Unit
 from recrawl.report.snapshot import Snapshot
-from recrawl.transforms.health import bills
 from recrawl.transforms.history.state import among
 from recrawl.transforms.history.urls import draw, shard_range
 
 WEEK = timedelta(days=7)
 FRESHNESS_URLS = 3_000
-# What a fetch found. The rest failed, or found the page gone or moved.
-FINDINGS = {
-    "changed": ["changed"],
-    "not_modified": ["not_modified"],
-    "downloaded_again": ["unchanged"],
-    "unjudged": ["unjudged"],
-}
 
 
 @dataclass(frozen=True)
@@ -28,24 +19,6 @@ class Trend:
     now: float | None  # over the log's last week
     before: float | None  # over the week before that
     days: pl.DataFrame  # day, value
-
-
-def daily(snapshot: Snapshot) -> pl.DataFrame:
-    """A row for each day with fetches: their number, bytes and credits, and how many had each finding."""
-    col = pl.col
-    rows = snapshot.activity.group_by("day", "outcome", "billed", "rendered").agg(col("fetches", "bytes").sum())
-    found = {name: col("fetches").filter(col("outcome").is_in(outcomes)).sum() for name, outcomes in FINDINGS.items()}
-    units: tuple[Unit, ...] = ("requests", "bytes", "credits")
-    spent = {unit: bills.spend(unit, snapshot.settings.costs).sum() for unit in units}
-    days = rows.group_by("day").agg(col("fetches").sum(), **found, **spent).filter(col("fetches") > 0)
-    return (
-        days.with_columns(
-            unchanged=col("not_modified") + col("downloaded_again"),
-            failed=col("fetches") - pl.sum_horizontal(*FINDINGS),
-        )
-        .sort("day")
-        .collect(engine="streaming")
-    )
 
 
 def ratio(days: pl.DataFrame, numerator: str, denominator: str) -> Trend:

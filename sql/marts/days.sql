@@ -1,0 +1,13 @@
+-- One row: a day with fetches, in UTC: what they cost, and what they found.
+CREATE OR REPLACE TEMP VIEW days AS
+WITH totals AS (
+    SELECT
+        day,
+        sum(COLUMNS(* EXCLUDE (day, host, ratio_304, credits)))::BIGINT,
+        sum(credits) AS credits
+    FROM host_days
+    GROUP BY day
+)
+
+SELECT *, not_modified / nullif(conditional_visits, 0) AS ratio_304
+FROM totals;

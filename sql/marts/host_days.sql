@@ -1,0 +1,37 @@
+-- One row: a host on a day with fetches, in UTC: what they cost, and what they found.
+CREATE OR REPLACE TEMP VIEW host_days AS
+WITH findings AS (
+    SELECT
+        day,
+        host,
+        sum(fetches)::BIGINT AS fetches,
+        sum(if(outcome = 'changed', fetches, 0))::BIGINT AS changes,
+        sum(if(outcome = 'not_modified', fetches, 0))::BIGINT AS not_modified,
+        sum(if(outcome = 'unchanged', fetches, 0))::BIGINT AS downloaded_again,
+        sum(if(outcome = 'unjudged', fetches, 0))::BIGINT AS unjudged,
+        -- Most logs do not say which requests were conditional.
+        sum(if(
+            outcome = 'not_modified' OR outcome IN ('changed', 'unchanged', 'unjudged') AND conditional IS NOT false,
+            fetches,
+            0
+        ))::BIGINT AS conditional_visits
+    FROM recrawl_committed('derived/activity') AS activity
+    GROUP BY day, host
+    HAVING sum(activity.fetches) > 0  -- a late row takes back what was counted, with a negative count
+),
+
+bills AS (
+    FROM spend
+    WHERE spent_on = 'fetches'
+)
+
+SELECT
+    findings.*,
+    not_modified + downloaded_again AS unchanged,
+    fetches - changes - unchanged - unjudged AS failed,
+    not_modified / nullif(conditional_visits, 0) AS ratio_304,
+    coalesce(requests, 0) AS requests,
+    coalesce(bytes, 0) AS bytes,
+    coalesce(credits, 0) AS credits
+FROM findings
+LEFT JOIN bills USING (day, host);

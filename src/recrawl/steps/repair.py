@@ -1,0 +1,55 @@
+"""Check every file of a home, and make it whole again."""
+
+import logging
+
+import polars as pl
+
+from recrawl.home import losses
+from recrawl.home.folder import Change, Home
+from recrawl.home.parts import RECORD, RESULTS, Part
+from recrawl.steps import folding
+from recrawl.steps.ingest import from_ingests
+from recrawl.steps.runner import Runner
+
+log = logging.getLogger("recrawl")
+
+
+def rebuild(home: Home, runner: Runner, drop_lost: bool = False) -> int:
+    """Derive the state anew from the record, and return the number of URLs."""
+    with home.changing(repairing=True) as change:
+        found = losses.find(change.parts)
+        of_the_record = [loss for loss in found if loss.part.table in RECORD]
+        if not drop_lost:
+            losses.refuse(of_the_record)
+        change.swap(loss.part for loss in found)
+        notes = [f"{loss}, and was dropped from the record" for loss in of_the_record]
+        if names := _reopen(change, [loss.part for loss in of_the_record]):
+            notes.append(f"to have the rows back, ingest again: {', '.join(names)}")
+        if outputs := [loss for loss in found if loss.part.table in (*RESULTS, "plan")]:
+            notes.append(losses.message(outputs))
+        if any(loss.part.table in RESULTS for loss in outputs):
+            change.swap(change.parts.of(*RESULTS))  # they make sense only together
+            change.manifest.last_plan = {}
+        folding.refold(change, runner)
+        urls = sum(part.rows for part in change.parts.of("urls"))
+    for note in notes:
+        log.warning(note)
+    return urls
+
+
+def _reopen(change: Change, dropped: list[Part]) -> list[str]:
+    """Let the files that the dropped rows came from be read again, and give their names."""
+    ledger, numbers = change.manifest.ingests, {number for part in dropped for number in part.ingests}
+    entries = [each for each in ledger if each.number in numbers]
+    for each in entries:
+        left = change.parts.only(part for part in change.parts.parts if each.number in part.ingests)
+        each.rows, each.rejected = (
+            left.scan(table).filter(from_ingests([each.number])).select(pl.len()).collect().item()
+            for table in (each.table, "rejects")
+        )
+    names, digests = {each.name for each in entries if each.stamp}, {each.digest for each in entries} - {None}
+    for each in ledger:
+        # A later version of a file, or a copy of it, stored nothing of what the first had brought.
+        if (each.name in names or each.digest in digests) and (None, None) not in each.forgotten:
+            each.stamp = each.digest = None
+    return sorted(names)
