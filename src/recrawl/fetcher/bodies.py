@@ -4,6 +4,7 @@ import hashlib
 import json
 from pathlib import Path
 
+from recrawl.errors import writing
 from recrawl.fetcher.log_rows import Row
 from recrawl.fetcher.visits import Visit
 from recrawl.web.reply import Reply
@@ -24,7 +25,8 @@ class Bodies:
         # The body goes first: an old description beside a new body only costs a download.
         for target, data in ((path, reply.body), (path.with_suffix(".json"), json.dumps(about).encode())):
             draft = target.with_suffix(".tmp")
-            draft.write_bytes(data)
+            with writing(target):
+                draft.write_bytes(data)
             draft.replace(target)
 
     def has(self, visit: Visit) -> bool:

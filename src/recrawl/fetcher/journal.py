@@ -13,7 +13,7 @@ from typing import Any
 import polars as pl
 from filelock import FileLock, Timeout
 
-from recrawl.errors import TransientError
+from recrawl.errors import TransientError, writing
 from recrawl.home.folder import Home
 from recrawl.readers.conform import conform
 from recrawl.settings.logs import Ingest
@@ -41,7 +41,7 @@ class Journal:
 
     def append(self, rows: list[dict[str, Any]], spent: dict[str, float], held: dict[str, float]) -> None:
         # The newline comes first, so that a line torn by a kill or a full disk cannot spoil the next.
-        with self._path.open("a", encoding="ascii") as file:
+        with writing(self._path), self._path.open("a", encoding="ascii") as file:
             file.write("\n" + json.dumps({"rows": rows, "spent": spent, "held": held}))
 
     def settle(self) -> None:
@@ -57,7 +57,8 @@ class Journal:
             "held": {host: until for host, until in self.held.items() if until > time.time()},
         }
         draft = self._path.with_suffix(".tmp")
-        draft.write_text(json.dumps(totals), encoding="ascii")
+        with writing(self._path):
+            draft.write_text(json.dumps(totals), encoding="ascii")
         draft.replace(self._path)
 
     def _batches(self) -> Iterator[Batch]:

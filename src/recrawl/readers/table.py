@@ -14,7 +14,7 @@ from typing import BinaryIO, cast
 import polars as pl
 import pyarrow as pa
 
-from recrawl.errors import RecrawlError, TransientError
+from recrawl.errors import RecrawlError, TransientError, writing
 from recrawl.readers import cdx, heritrix
 from recrawl.readers.columns import layout_of
 from recrawl.readers.conform import Identify, conform_with_examples, flatten
@@ -92,8 +92,9 @@ def _stage(file: LogFile, table: Table, settings: Ingest, stack: ExitStack) -> S
         path = file.name
         if gzipped:  # Parquet is read from its end
             unpacked = stack.enter_context(tempfile.NamedTemporaryFile())  # noqa: SIM115
-            shutil.copyfileobj(reopen(), unpacked)
-            unpacked.flush()
+            with writing(unpacked.name):
+                shutil.copyfileobj(reopen(), unpacked)
+                unpacked.flush()
             path = unpacked.name
         options = storage_options() if file.in_s3 and not gzipped else None
         scan = pl.scan_parquet(path, glob=False, storage_options=options, credential_provider=None)

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import polars as pl
 
+from recrawl.errors import writing
 from recrawl.settings.sources import Source
 from recrawl.sources.document import Document
 
@@ -63,7 +64,8 @@ class Cache:
         document = {name: value for name, value in vars(copy.document).items() if name != "entries"}
         about = json.dumps({**vars(copy), "document": document}, default=str)
         draft = self.folder / "draft"
-        copy.document.entries.write_parquet(draft, metadata={"recrawl": about})
+        with writing(self.folder):
+            copy.document.entries.write_parquet(draft, metadata={"recrawl": about})
         draft.replace(self.path(location))
 
     def keep_only(self, paths: Iterable[Path]) -> None:
@@ -77,7 +79,8 @@ class Cache:
             return Outline()
 
     def save_outline(self, outline: Outline) -> None:
-        (self.folder / "outline.json").write_text(json.dumps(asdict(outline)))
+        with writing(self.folder):
+            (self.folder / "outline.json").write_text(json.dumps(asdict(outline)))
 
 
 def _digest(text: str) -> str:
