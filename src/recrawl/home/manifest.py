@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from recrawl.errors import RecrawlError
 from recrawl.home.parts import Part, write_whole
+from recrawl.readers.endings import OpenEnd
 
 # Format 2 added columns, which the parts of format 1 lack and are read without.
 FORMAT = 2
@@ -27,6 +28,7 @@ class Ingested(BaseModel):
     rows: int = 0
     rejected: int = 0
     forgotten: list[Span] = []
+    open_end: OpenEnd | None = None
 
 
 class Manifest(BaseModel):

@@ -72,7 +72,7 @@ def _split_json(frame: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(timestamp=pl.col(TEXT).str.extract(r"^\S+ (\S+)"))
 
 
-def is_common_crawl(names: list[str]) -> bool:
+def is_common_crawl(names: Iterable[str]) -> bool:
     return {"url", "fetch_time", "fetch_status", "content_digest"} <= set(names)
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import lru_cache
 
 from recrawl.errors import RecrawlError
 from recrawl.settings.logs import Ingest
@@ -52,6 +53,7 @@ class Layout:
         return list(dict.fromkeys([*self.sources.values(), *self.hashed, *filter(None, [self.day])]))
 
 
+@lru_cache(maxsize=4096)
 def bare(name: str) -> str:
     """A column's name without its case and punctuation."""
     return re.sub(r"[\W_]+", "", name).casefold()

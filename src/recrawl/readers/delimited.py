@@ -31,33 +31,37 @@ _NULLS = ["", "NULL", "null", "\\N"]
 class Header:
     line: int  # 0 for a list of URLs that has none
     separator: str
-    names: list[str]
+    names: tuple[str, ...]
     padded: bool = False  # a space follows each separator
     quoted: bool = True  # false where a quote is a character like any other
 
 
 def find_header(head: list[str], table: Table, settings: Ingest) -> Header:
     """The first line that names the table's columns. A title or notes may stand above it."""
-    candidates = []
-    for number, line in enumerate(head[:_LINES_ABOVE_HEADER], 1):
-        for separator in _SEPARATORS:
-            names = _cells(line.removeprefix("#"), separator)
-            if any(names) and not any(map(_URL.match, names)):
-                candidates.append(Header(number, separator, names, f"{separator} " in line))
-        if _URL.match(line) and not re.search(r"[,;\t|]", line):
-            break
 
     def fit(header: Header) -> tuple[int, int]:
         found = match(header.names, table, settings).sources
         required = sum(column in found for column in REQUIRED[table])
         return required, (len(found) if required else len(header.names))
 
-    best = max(candidates, key=fit, default=None)
-    if best is None or not fit(best)[0]:
+    fits: dict[Header, tuple[int, int]] = {}
+    for number, line in enumerate(head[:_LINES_ABOVE_HEADER], 1):
+        for separator in _SEPARATORS:
+            names = tuple(_cells(line.removeprefix("#"), separator))
+            if any(names) and not any(map(_URL.match, names)):
+                header = Header(number, separator, names, f"{separator} " in line)
+                fits[header] = fit(header)
+        # A title may have the word "URL", but not all that a log's header has.
+        is_header = any(required == len(REQUIRED[table]) > 1 for required, _ in fits.values())
+        if is_header or (_URL.match(line) and not re.search(r"[,;\t|]", line)):
+            break
+
+    best = max(fits, key=fits.__getitem__, default=None)
+    if best is None or not fits[best][0]:
         urls = [line for line in head if _URL.match(line)]
         tabular = any(_is_column_break(urls, separator, best) for separator in _SEPARATORS)
         if table == "pages" and urls and not tabular:
-            return Header(0, ",", ["url"])
+            return Header(0, ",", ("url",))
         if best is None or (urls and head.index(urls[0]) < best.line):
             needed = ",".join(REQUIRED[table])
             hint = "" if tabular or not urls else ", or ingest a list of URLs with --table pages"

@@ -5,9 +5,10 @@ import hashlib
 import io
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,7 +16,7 @@ from recrawl.errors import RecrawlError, TransientError
 from recrawl.readers import s3
 from recrawl.readers.s3 import storage_options
 
-__all__ = ["LogFile", "find_files", "storage_options"]
+__all__ = ["LogFile", "find_files", "short_names", "storage_options"]
 
 _WILDCARD = re.compile(r"[*?\[]")
 # Hidden files, markers such as _SUCCESS, Office's lock files, and files that are still being written.
@@ -48,6 +49,14 @@ class LogFile:
             while block := stream.read(_BLOCK_BYTES):
                 digest.update(block)
         return digest.hexdigest()[:32]
+
+
+def short_names(files: Sequence[LogFile]) -> list[str]:
+    """Each file's path below the folder that holds them all."""
+    paths = [Path(file.name).parts for file in files]
+    folders = zip(*(path[:-1] for path in paths), strict=False)
+    shared = sum(1 for _ in takewhile(lambda names: len(set(names)) == 1, folders))
+    return [Path(*path[shared:]).as_posix() for path in paths]
 
 
 def unreadable(name: str, error: OSError) -> RecrawlError:

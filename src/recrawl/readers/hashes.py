@@ -13,7 +13,7 @@ EMPTY_BODY = "3I42H3S6NNFQ2MSVX7XZKYAYSCX5QBYJ"  # the SHA-1 of nothing
 
 _HEX = r"^(?:\\x|0x)?((?:[0-9a-fA-F]{2})+)$"
 _DECIMAL = r"^([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]{1,2})?)$"
-_SAMPLE_ROWS = 200
+SAMPLE_ROWS = 20_000
 
 
 def as_hash(values: pl.Series) -> pl.Series:
@@ -24,8 +24,8 @@ def as_hash(values: pl.Series) -> pl.Series:
         is_hex_text = encoded.str.contains(r"^(?:3[0-9]|[46][1-6]){16,}$")
         values = values.set(~is_hex_text, None).cast(pl.String).fill_null(encoded)
     text = as_token(values)
-    # A writer has one style, so a few rows tell whether a pass over all of them is needed.
-    if text.drop_nulls().head(_SAMPLE_ROWS).str.contains(r"^(?:\\x|0x|[0-9A-F]*[A-F][0-9A-F]*$)").any():
+    # A writer has one style, so the first rows tell whether a pass over all of them is needed.
+    if text.drop_nulls().head(SAMPLE_ROWS).str.contains(r"^(?:\\x|0x|[0-9A-F]*[A-F][0-9A-F]*$)").any():
         return text.str.extract(_HEX).str.to_lowercase().fill_null(text)
     return text
 

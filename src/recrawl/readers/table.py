@@ -5,11 +5,12 @@ import io
 import shutil
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import chain
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, TextIO, cast
 
 import polars as pl
 import pyarrow as pa
@@ -18,12 +19,13 @@ from recrawl.errors import RecrawlError, TransientError, writing
 from recrawl.readers import cdx, heritrix
 from recrawl.readers.columns import layout_of
 from recrawl.readers.conform import Identify, conform_with_examples, flatten
-from recrawl.readers.delimited import find_header, read_delimited, with_decimal_mark
+from recrawl.readers.delimited import Header, find_header, read_delimited, with_decimal_mark
+from recrawl.readers.endings import OpenEnd, Tap, continued
 from recrawl.readers.files import LogFile, storage_options, unreadable
 from recrawl.readers.json_lines import is_json, read_json
 from recrawl.readers.staging import FAULT, LINE, RESERVED, fault
 from recrawl.settings.logs import Ingest
-from recrawl.tables import REJECTS, Batch, Table
+from recrawl.tables import REJECTS, TIME_COLUMN, Batch, Table
 from recrawl.transforms.history.urls import identify
 
 CHUNK_ROWS = 1_000_000
@@ -44,11 +46,18 @@ _ARCHIVE = Ingest()
 Staged = tuple[Iterator[pl.DataFrame], Ingest]
 
 
-def read_table(file: LogFile, table: Table, settings: Ingest, identify: Identify = identify) -> Iterator[Batch]:
+def read_table(
+    file: LogFile,
+    table: Table,
+    settings: Ingest,
+    identify: Identify = identify,
+    on_open_end: Callable[[OpenEnd], object] = lambda _: None,
+) -> Iterator[Batch]:
     """The file's rows, a chunk at a time. If it raises, the batches that came before must be discarded."""
-    usable, first_reject = False, None
+    usable, first_reject, last = False, None, {}
     with _blamed_on(file), ExitStack() as stack:
-        frames, settings = _stage(file, table, settings, stack)
+        tap = Tap(stack.enter_context(_unpacked(file)))
+        frames, settings = _stage(file, tap, table, settings, stack)
         for frame in frames:
             if frame.is_empty():
                 continue
@@ -57,9 +66,48 @@ def read_table(file: LogFile, table: Table, settings: Ingest, identify: Identify
             if batch.rejects is not None:
                 first_reject = first_reject or batch.rejects.row(0, named=True)
                 batch = replace(batch, rejects=batch.rejects.select(REJECTS.names()))
+            last = _last_of(batch, frame[LINE][-1] if LINE in frame.columns else frame.height)
             yield batch
         if first_reject and not usable:
             raise RecrawlError("no row can be used; at line {line}, {example:.300} ({reason})".format(**first_reject))
+        if last and tap.open_end:
+            on_open_end(replace(tap.open_end, **last))
+
+
+def _last_of(batch: Batch, line: int) -> dict[str, Any]:
+    if batch.rejects is not None and line in batch.rejects["line"]:
+        return {"rejected_line": line}
+    time = TIME_COLUMN.get(batch.table)
+    return {"key": batch.rows["key"][-1], "at": batch.rows[time][-1] if time else None}
+
+
+def ends_continued(file: LogFile, ends: Mapping[int, set[int]]) -> list[tuple[int, int]]:
+    """As `continued`, for a file."""
+    with _blamed_on(file), _unpacked(file) as stream:
+        return list(continued(stream, ends))
+
+
+def small_csv(file: LogFile, most_bytes: int, settings: Ingest) -> tuple[Header, list[str], OpenEnd | None] | None:
+    """The header, lines and end of a file that is a CSV log of at most this size."""
+    with _blamed_on(file), _unpacked(file) as stream:
+        content = stream.read(most_bytes + 1)
+        if len(content) > most_bytes or content.startswith((b"PAR1", b"WARC/", *_OTHER_FORMATS)) or b"\0" in content:
+            return None
+        tap = Tap(io.BytesIO(content))
+        lines = _text(io.BufferedReader(tap)).read().split("\n")
+        opening = _opening(lines)
+        if not opening or _archive_reader(opening) or is_json(opening):
+            return None
+        header = find_header(lines, "fetches", settings)
+    return None if cdx.is_common_crawl(header.names) else (header, lines, tap.open_end)
+
+
+@contextmanager
+def _unpacked(file: LogFile) -> Iterator[BinaryIO]:
+    with file.open() as stream:
+        gzipped = stream.read(len(_GZIP)) == _GZIP
+        stream.seek(0)
+        yield cast(BinaryIO, gzip.GzipFile(fileobj=stream)) if gzipped else stream
 
 
 @contextmanager
@@ -78,18 +126,15 @@ def _blamed_on(file: LogFile) -> Iterator[None]:
         raise unreadable(file.name, error) from None
 
 
-def _stage(file: LogFile, table: Table, settings: Ingest, stack: ExitStack) -> Staged:
-    """The frames that the file's reader gives, and the settings to read them by."""
-    with file.open() as stream:
-        gzipped = stream.read(len(_GZIP)) == _GZIP
+def _stage(file: LogFile, tap: Tap, table: Table, settings: Ingest, stack: ExitStack) -> Staged:
+    """The frames that the file's reader gives, and the settings to read them by. Text is read through the tap."""
 
     def reopen() -> BinaryIO:
-        stream = stack.enter_context(file.open())
-        return cast(BinaryIO, stack.enter_context(gzip.GzipFile(fileobj=stream))) if gzipped else stream
+        return stack.enter_context(_unpacked(file))
 
-    head = reopen().read(_HEAD_BYTES)
+    head = (start := reopen()).read(_HEAD_BYTES)
     if head.startswith(b"PAR1"):
-        path = file.name
+        path, gzipped = file.name, isinstance(start, gzip.GzipFile)
         if gzipped:  # Parquet is read from its end
             unpacked = stack.enter_context(tempfile.NamedTemporaryFile())  # noqa: SIM115
             with writing(unpacked.name):
@@ -108,31 +153,41 @@ def _stage(file: LogFile, table: Table, settings: Ingest, stack: ExitStack) -> S
             raise RecrawlError(f"this is {what}")
     if b"\0" in head[:8] or head.count(b"\0") > len(head) // 10:
         raise RecrawlError("not UTF-8 text, Parquet or WARC; if it is text, save it as UTF-8")
-    frames, settings = _stage_text(_text(io.BytesIO(head)).read().split("\n"), _text(reopen()), table, settings)
-    return map(_with_undecodable_marked, frames), settings
+    stream = _text(io.BufferedReader(tap, _HEAD_BYTES))
+    frames, settings = _stage_text(_text(io.BytesIO(head)).read().split("\n"), stream, table, settings)
+    return map(with_undecodable_marked, frames), settings
 
 
 def _text(stream: BinaryIO) -> io.TextIOWrapper:
     return io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace")
 
 
-def _with_undecodable_marked(frame: pl.DataFrame) -> pl.DataFrame:
+def with_undecodable_marked(frame: pl.DataFrame) -> pl.DataFrame:
     cells = [pl.col(name) for name, dtype in frame.schema.items() if dtype == pl.String and name not in RESERVED]
     broken = pl.any_horizontal(pl.lit(False), *(cell.str.contains("\ufffd", literal=True) for cell in cells))
     return frame.with_columns(fault(broken, "not UTF-8 text"))
 
 
+def _opening(head: list[str]) -> list[str]:
+    """A few lines, since a log that was rotated or cut may open with half of one."""
+    return [line.strip() for line in head if line.strip() and not line.startswith("#")][:3]
+
+
+def _archive_reader(opening: list[str]) -> Callable[[TextIO], Iterator[pl.DataFrame]] | None:
+    if any(map(heritrix.CRAWL_LOG_LINE.match, opening)):
+        return heritrix.read_crawl_log
+    if any(map(cdx.CDXJ_LINE.match, opening)):
+        return cdx.read_cdxj
+    first = next((line for line in opening if cdx.LEGEND.match(line) or cdx.CDX_LINE.match(line)), None)
+    return partial(cdx.read_cdx, first=first) if first else None
+
+
 def _stage_text(head: list[str], stream: io.TextIOWrapper, table: Table, settings: Ingest) -> Staged:
     if not any(line.strip() for line in head):
         raise RecrawlError("the file is empty")
-    # A few lines, since a log that was rotated or cut may open with half of one.
-    opening = [line.strip() for line in head if line.strip() and not line.startswith("#")][:3]
-    if any(map(heritrix.CRAWL_LOG_LINE.match, opening)):
-        return _archive(heritrix.read_crawl_log(stream), table)
-    if any(map(cdx.CDXJ_LINE.match, opening)):
-        return _archive(cdx.read_cdxj(stream), table)
-    if first := next((line for line in opening if cdx.LEGEND.match(line) or cdx.CDX_LINE.match(line)), None):
-        return _archive(cdx.read_cdx(stream, first), table)
+    opening = _opening(head)
+    if reader := _archive_reader(opening):
+        return _archive(reader(stream), table)
     if is_json(opening):
         frames = read_json(stream, opening, table, settings)
         frame = next(frames, pl.DataFrame(schema={FAULT: pl.String}))

@@ -6,14 +6,13 @@ from pathlib import Path
 import polars as pl
 
 from recrawl.errors import RecrawlError
-from recrawl.home.folder import Change, Home
+from recrawl.home.folder import Home
 from recrawl.home.manifest import Ingested, Span
 from recrawl.steps import folding
-from recrawl.steps.ingest import during, from_ingests
+from recrawl.steps.removing import during, remove, restore_signals
 from recrawl.steps.runner import Runner
-from recrawl.tables import Batch, Table
-from recrawl.transforms.history.fold import ROW_BITS, stored
-from recrawl.transforms.history.thinning import rebase
+from recrawl.tables import Table
+from recrawl.transforms.history.fold import ROW_BITS
 
 
 def forget(home: Home, files: Sequence[str], span: Span, table: Table | None, runner: Runner) -> int:
@@ -34,11 +33,11 @@ def forget(home: Home, files: Sequence[str], span: Span, table: Table | None, ru
         numbers = {each.number for each in entries}
         tables: list[Table] = ["fetches", "reads", "signals"] if any(span) else ["fetches", "reads", "signals", "pages"]
         removed = {
-            name: _remove(change, name, numbers, during(name, span) if any(span) else pl.lit(True)) for name in tables
+            name: remove(change, name, numbers, during(name, span) if any(span) else pl.lit(True)) for name in tables
         }
         if not any(span):
-            _remove(change, "rejects", numbers, pl.lit(True))
-        _restore_signals(change, removed["signals"])
+            remove(change, "rejects", numbers, pl.lit(True))
+        restore_signals(change, removed["signals"])
 
         counts = [
             rows.select(number=pl.col("row_id") // 2**ROW_BITS) for name, rows in removed.items() if name != "reads"
@@ -66,29 +65,3 @@ def _named(ledger: list[Ingested], files: Sequence[str]) -> list[Ingested]:
         names |= found
     digests = {each.digest for each in ledger if each.name in names and each.digest}
     return [each for each in ledger if each.name in names or each.digest in digests]
-
-
-def _remove(change: Change, table: str, numbers: set[int], when: pl.Expr) -> pl.LazyFrame:
-    """Rewrite the table's files without those rows, and give the rows."""
-    doomed = from_ingests(numbers) & when
-    affected = [
-        part
-        for part in change.parts.of(table)
-        if numbers & set(part.ingests) and change.parts.only([part]).scan(table).select(doomed.any()).collect().item()
-    ]
-    change.swap(affected)
-    for part in affected:
-        change.add(table, change.parts.only([part]).scan(table).filter(~doomed).collect())
-    return change.parts.only(affected).scan(table).filter(doomed)
-
-
-def _restore_signals(change: Change, removed: pl.LazyFrame) -> None:
-    """Later reads left out what they repeated, so they get those values back as rows of their own."""
-    gone = removed.collect()
-    if gone.is_empty():
-        return
-    reads = change.parts.scan("reads").collect()
-    kept = change.parts.scan("signals").join(gone.lazy(), on="key", how="semi").collect()
-    owners = reads.group_by("source", seen_at="read_at").agg(pl.col("row_id").min())
-    rows = rebase(gone, kept, reads).join(owners, on=["source", "seen_at"])
-    change.add("signals", stored(Batch("signals", rows), 0).with_columns(rows["row_id"]))

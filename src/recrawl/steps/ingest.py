@@ -5,8 +5,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from threading import Semaphore
+from typing import NamedTuple
 
 import polars as pl
 
@@ -14,9 +16,12 @@ from recrawl.errors import RecrawlError, TransientError
 from recrawl.home.folder import Change, Home
 from recrawl.home.manifest import Ingested, Span
 from recrawl.home.parts import Part, write_part
-from recrawl.readers.files import LogFile, find_files
-from recrawl.readers.table import read_table
+from recrawl.readers.bundles import BUNDLE_LINES, FILE, Small, read_bundle
+from recrawl.readers.files import LogFile, find_files, short_names
+from recrawl.readers.table import ends_continued, read_table
 from recrawl.steps import folding, signals, upkeep
+from recrawl.steps.ledger import Ledger
+from recrawl.steps.removing import during, from_ingests, take_back
 from recrawl.steps.runner import Runner, pool, threads
 from recrawl.tables import FETCHES, TIME_COLUMN, Batch, Table
 from recrawl.transforms.history.fold import ROW_BITS, stored
@@ -25,6 +30,8 @@ from recrawl.words import counted
 
 # So that one night's file is written on two cores. Each half is too large to be merged again.
 HALVED_ROWS = 2 * upkeep.SMALL_ROWS
+_FEW_FILES = 8  # below which a bundle that fails wastes more than one that works saves
+_STALE = "stale"  # a version of the state that no release has
 
 
 @dataclass
@@ -74,8 +81,8 @@ def ingest(
             raise RecrawlError(
                 "--source and --seen-at are for saved sitemaps, feeds and listings, with --table signals"
             )
-        for number, file in enumerate(files, 1):
-            runner.tell(f"read {Path(file.name).name} ({number} of {len(files)})")
+        for number, (file, name) in enumerate(zip(files, short_names(files), strict=True), 1):
+            runner.tell(f"read {name} ({number} of {len(files)})")
             if file not in saved:
                 taker.take_file(file, table)
         taker.take_saved(saved, source, seen_at)
@@ -99,6 +106,12 @@ def _taking(home: Home, runner: Runner, nightly: bool) -> Iterator["_Taker"]:
         upkeep.compact(home)
 
 
+class _Waiting(NamedTuple):
+    file: LogFile
+    entry: Ingested
+    content: Small
+
+
 class _Taker:
     """Adds files to one change."""
 
@@ -106,7 +119,9 @@ class _Taker:
         self.home, self.change, self.writers, self.nightly = home, change, writers, nightly
         self.room = Semaphore(threads(home.settings.compute))
         self.pending: list[Future[Part]] = []
-        self.ledger = change.manifest.ingests
+        self.ledger = Ledger(change.manifest.ingests)
+        self.waiting: dict[str | None, _Waiting] = {}  # small logs, by digest
+        self.waiting_lines = 0
         self.intake, self.identify = Intake(), Identifier()
         self.new: list[Part] = []
 
@@ -124,50 +139,48 @@ class _Taker:
         return list(found.values())
 
     def entry(self, name: str, table: Table, stamp: str | None = None) -> Ingested:
-        number = self.ledger[-1].number + 1 if self.ledger else 1
+        number = self.ledger.next_number
         return Ingested(number=number, name=name, table=table, stamp=stamp, ingested_at=datetime.now(UTC))
 
     def take_file(self, file: LogFile, table: Table) -> None:
-        earlier = [each for each in self.ledger if each.table == table]
-        versions = [each for each in earlier if each.name == file.name]
+        versions = self.ledger.versions(file.name, table)
         if self.nightly and versions and versions[-1].stamp == str(file.stamp):
             self.intake.known_files += 1
             return
         entry = self.entry(file.name, table, str(file.stamp))
-        try:
+        with self._noting_failure():
             entry.digest = file.digest()
-            if not self._is_known(entry, earlier):
-                self._store_version(entry, read_table(file, table, self.home.settings.ingest, self.identify), versions)
+            if entry.digest in self.waiting:
+                self._take_waiting()
+            if not self._is_known(entry):
+                self._take_back_cut_lines(file, table)
+                is_new_log = table == "fetches" and not versions and not self.ledger.twins(entry)
+                if is_new_log and (content := Small.of(file, self.home.settings.ingest)):
+                    self._wait(_Waiting(file, entry, content))
+                else:
+                    self._store_version(file, entry, table)
             elif versions and versions[-1].digest == entry.digest:
                 versions[-1].stamp = entry.stamp
             else:
                 self.ledger.append(entry)
-        except TransientError:
-            raise
-        except RecrawlError as error:
-            self.intake.failures.append(str(error))
 
     def take_saved(self, files: list[LogFile], source: str | None, seen_at: datetime | None) -> None:
         """Saved pages of a source are one read. The same content at another time is a new read, so no digest helps."""
-        stamps = {(each.name, each.stamp) for each in self.ledger}
+        stamps = {(each.name, each.stamp) for each in self.ledger.entries}
         if not files or (self.nightly and all((file.name, str(file.stamp)) in stamps for file in files)):
             self.intake.known_files += len(files)
             return
-        try:
-            self.store(
-                self.entry(files[0].name, "signals", str(files[0].stamp)),
-                signals.saved_batches(self.home, files, source, seen_at),
-            )
-        except RecrawlError as error:
-            self.intake.failures.append(str(error))
-            return
-        for file in files[1:]:
-            self.ledger.append(self.entry(file.name, "signals", str(file.stamp)))
-        self.intake.files += len(files) - 1
+        with self._noting_failure():
+            entries = [self.entry(file.name, "signals", str(file.stamp)) for file in files]
+            self.store(entries[0], signals.saved_batches(self.home, files, source, seen_at))
+            for entry in entries[1:]:
+                self.ledger.append(entry)
+            self.intake.files += len(files) - 1
 
     def store(self, entry: Ingested, batches: Iterable[Batch]) -> None:
         """Write the batches. The change gets them only once all are written."""
         parts: list[Future[Part]] = []
+        entry.number = self.ledger.next_number
         row_id, newest = entry.number << ROW_BITS, entry.ingested_at
         for batch in signals.thin_batches(self.home, batches):
             if batch.table == "reads":
@@ -188,6 +201,9 @@ class _Taker:
         self.pending += parts
         if entry.table == "signals":
             self._settle()  # the next file is thinned against this one
+        self._enter(entry, newest)
+
+    def _enter(self, entry: Ingested, newest: datetime) -> None:
         self.ledger.append(entry)
         self.intake.files += 1
         self.intake.rows += entry.rows
@@ -206,8 +222,9 @@ class _Taker:
         def distinct_fetches() -> int:
             return int(self.change.parts.scan("activity").select(pl.col("fetches").sum()).collect().item())
 
+        self._take_waiting()
         self._settle()
-        if not self.new:
+        if not self.new and self.change.manifest.state_version != _STALE:
             return
         fetches = sum(part.rows for part in self.new if part.table == "fetches")
         folding.mend(self.change, runner, later=self.new)
@@ -229,26 +246,92 @@ class _Taker:
         self.change.swap([], parts)
         self.new += parts
 
-    def _is_known(self, entry: Ingested, earlier: list[Ingested]) -> bool:
-        if entry.table == "pages":
+    @contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except TransientError:
+            raise
+        except RecrawlError as error:
+            self.intake.failures.append(str(error))
+
+    def _is_known(self, entry: Ingested) -> bool:
+        twins = self.ledger.twins(entry)
+        if twins and entry.table == "pages":
             # The latest word wins, so an older file that is given again counts again.
-            same_name = [each for each in earlier if each.name == entry.name]
-            earlier = same_name[-1:] if self.nightly else earlier[-1:]
-        twins = [each for each in earlier if each.digest == entry.digest]
-        names = {each.name for each in twins}
-        known = bool(twins) and (self.nightly or not any(each.forgotten for each in earlier if each.name in names))
+            earlier = self.ledger.versions(entry.name, "pages") if self.nightly else self.ledger.entries
+            latest = [each for each in earlier if each.table == "pages"][-1:]
+            known = any(each.digest == entry.digest and (self.nightly or not each.forgotten) for each in latest)
+        else:
+            versions = (each for twin in twins for each in self.ledger.versions(twin.name, entry.table))
+            known = bool(twins) and (self.nightly or not any(each.forgotten for each in versions))
         self.intake.known_files += known
         return known
 
-    def _store_version(self, entry: Ingested, batches: Iterable[Batch], versions: list[Ingested]) -> None:
+    def _take_back_cut_lines(self, file: LogFile, table: Table) -> None:
+        """Undo the last line of each earlier file that this one shows to have been half written."""
+        if not self.ledger.open_ends or not (cut := ends_continued(file, self.ledger.open_ends)):
+            return
+        self._take_waiting()
+        self._settle()
+        for each in self.ledger.entries:
+            end = each.open_end
+            # A log may have been renamed since, but one list of pages can open as another does by chance.
+            same = each.table == table and (table != "pages" or each.name == file.name)
+            if same and end and (end.size, end.crc) in cut and take_back(self.change, each, end):
+                self.change.manifest.state_version = _STALE
+        held = {part.name for part in self.change.manifest.parts}
+        self.new = [part for part in self.new if part.name in held]
+
+    def _wait(self, small: _Waiting) -> None:
+        self.waiting[small.entry.digest] = small
+        self.waiting_lines += len(small.content.lines)
+        self.ledger.watch(small.content.open_end)
+        if self.waiting_lines > BUNDLE_LINES:
+            self._take_waiting()
+
+    def _take_waiting(self) -> None:
+        shapes: dict[object, list[_Waiting]] = {}
+        for small in self.waiting.values():
+            shapes.setdefault(small.content.shape, []).append(small)
+        self.waiting, self.waiting_lines = {}, 0
+        for alike in shapes.values():
+            self._store_bundle(alike)
+
+    def _store_bundle(self, alike: list[_Waiting]) -> None:
+        """Store the files together. Where one spoils that, halve them until it is read alone."""
+        if len(alike) <= _FEW_FILES:
+            for file, entry, _ in alike:
+                with self._noting_failure():
+                    self._store_version(file, entry, "fetches")
+            return
+        if not (bundle := read_bundle([each.content for each in alike], self.home.settings.ingest)):
+            self._store_bundle(alike[: len(alike) // 2])
+            self._store_bundle(alike[len(alike) // 2 :])
+            return
+        first_id = (pl.col(FILE) + self.ledger.next_number) * (1 << ROW_BITS)
+        row_ids = bundle.rows.select(row_id=first_id + pl.int_range(pl.len()).over(FILE))
+        if bundle.rows.height:
+            self.pending += self._write("fetches", stored(Batch("fetches", bundle.rows), 0).with_columns(row_ids))
+        if bundle.rejects.height:
+            self.pending += self._write("rejects", bundle.rejects.with_columns(row_id=first_id).drop(FILE))
+        found = bundle.rows.group_by(FILE).agg(pl.len(), pl.col("fetched_at").max()).rows_by_key(FILE, unique=True)
+        rejected = dict(bundle.rejects[FILE].value_counts().iter_rows())
+        for place, (_, entry, _) in enumerate(alike):
+            entry.rows, newest = found.get(place, (0, entry.ingested_at))
+            entry.rejected, entry.open_end = rejected.get(place, 0), bundle.open_ends[place]
+            self._enter(entry, newest)
+
+    def _store_version(self, file: LogFile, entry: Ingested, table: Table) -> None:
         """A log that grows is read again each night, and only its new rows are stored."""
+        versions, note_end = self.ledger.versions(file.name, table), partial(setattr, entry, "open_end")
+        batches = read_table(file, table, self.home.settings.ingest, self.identify, note_end)
         # A file that was forgotten whole has been mended since, or its digest would be known.
         spans = [span for each in versions for span in each.forgotten if any(span)] if self.nightly else []
         self.store(entry, self._without_known_rows(batches, {each.number for each in versions}, spans, entry.name))
         if not self.nightly:
-            for each in self.ledger:
-                if each.name == entry.name or each.digest == entry.digest:
-                    each.forgotten = []
+            for each in (*versions, *self.ledger.twins(entry)):
+                each.forgotten = []
 
     def _without_known_rows(
         self, batches: Iterable[Batch], numbers: set[int], spans: list[Span], name: str
@@ -273,13 +356,3 @@ class _Taker:
                 known = parts.scan("rejects").filter(of_this_file)
                 rejects = rejects.lazy().join(known, on=["line", "content"], how="anti", nulls_equal=True).collect()
             yield replace(batch, rows=rows, rejects=rejects)
-
-
-def from_ingests(numbers: Iterable[int]) -> pl.Expr:
-    return (pl.col("row_id") // (1 << ROW_BITS)).is_in(list(numbers))
-
-
-def during(table: Table, span: Span) -> pl.Expr:
-    """From the span's start up to, but not at, its end."""
-    time, (since, until) = pl.col(TIME_COLUMN[table]), span
-    return (time >= since if since else pl.lit(True)) & (time < until if until else pl.lit(True))
