@@ -44,6 +44,7 @@ def test_what_is_not_a_budget(text):
         ({"tiers": {"gold": {}}, "rules": [{"match": "*", "tier": "gols"}]}, "did you mean 'gold'"),
         ({"sources": ["a.xml", {"url": "a.xml"}]}, "sources: a.xml is set twice"),
         ({"hosts": {"https://a.example/": {}}}, "not a host name"),
+        ({"hosts": {"a;b&c.example": {}}}, "not a host name"),
     ],
 )
 def test_mistakes_are_named(settings, message):

@@ -15,6 +15,13 @@ from recrawl.transforms.history.urls import Identifier, canonical, identify, pat
         (" https://a.example/x/../%7euser/%c3%a9#top ", "https://a.example/~user/%C3%A9"),
         ("https://user:secret@a.example:8443/A/?b=2&a=1", "https://a.example:8443/A/?b=2&a=1"),
         ("https://bücher.example/é", "https://xn--bcher-kva.example/%C3%A9"),
+        ("http://[0:0::1]:8080/;a&b", "http://[::1]:8080/;a&b"),
+        ("http://0x7f.1/", "http://127.0.0.1/"),
+        ("https://_my_shop.example./", "https://_my_shop.example./"),
+        *(
+            (f"https://{name}.example/", None)
+            for name in ("a;b&c", "a%3Bb", "a\uff1bb", "$(a)", "a'b", "*", "a.", "`a`")
+        ),
         ("mailto:someone@a.example", None),
         ("/relative", None),
         ("https://a.example/" + "x" * 9000, None),

@@ -3,12 +3,14 @@
 import json
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import polars as pl
 import pytest
 from crawls import Crawl, daily, day, fetch, urls
 from polars.testing import assert_frame_equal
 
+from recrawl.fetcher.visits import PlanFile
 from recrawl.home.manifest import FORMAT
 from recrawl.steps import upkeep
 from recrawl.steps.forget import forget
@@ -70,3 +72,24 @@ def test_its_parts_mix_with_those_that_have_more_columns(released, monkeypatch):
         assert (crawl.home.manifest.format, len(crawl.home.parts.of("fetches"))) == (FORMAT, parts)
         assert crawl.query(billed).row(0) == (134 + when, when - 8, 2.5 * (when - 8))
         assert crawl.home.scan("fetches").collect()["credits"].sum() == 2.5 * (when - 8)
+
+
+def test_rows_of_format_1_become_what_ingest_now_makes_of_them(tmp_path):
+    crawl, date = Crawl(tmp_path), "Sun, 01 Mar 2026 10:00:00 GMT"
+    old_rows = [fetch(url, when, last_modified="2026-03-01T11:00:00+01:00") for url in DOCS for when in range(3)]
+    old_rows += [fetch("https://a;b.example/", 0), fetch(SHOP[0], 0, 301, location="https://c;d.example/")]
+    with (
+        mock.patch("recrawl.readers.conform.as_http_date", lambda text, _: text),
+        mock.patch("recrawl.transforms.history.urls._ANY_HOST"),
+    ):
+        crawl.ingest(old_rows)
+        crawl.plan(3, 20)
+        assert set(PlanFile.read(crawl.home.latest_plan).rows["if_modified_since"]) - {None} == {date}
+    crawl.home.manifest.model_copy(update={"format": 1}).write(tmp_path / "record" / "manifest.json")
+
+    crawl.ingest([fetch(DOCS[0], 4, last_modified=date)])
+    plan = crawl.plan(9, 20)
+    assert set(plan["if_modified_since"]) - {None} == {date}
+    assert crawl.query("SELECT sum(changes), count(*) FILTER (';' IN url) FROM url_stats").row(0) == (0, 0)
+    assert crawl.query("SELECT count(*) FROM fetches").item() == len(old_rows)
+    assert "https://a;b.example/" in crawl.query("SELECT content FROM rejects").item()

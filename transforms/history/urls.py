@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from recrawl import database
+from recrawl.settings.base import HOST
 
 MAX_URL_CHARS = 8192
 
@@ -17,6 +18,7 @@ _RESERVED_ESCAPE = "%(?:[0189A-F][0-9A-F]|2[0-9A-CF]|3[A-F]|40|5[B-E]|60|7[B-DF]
 _CHARACTER = rf"(?:[\w~!$&()*+,;=:@-]|{_RESERVED_ESCAPE})"
 _HOST = r"(?:[a-z0-9]+(?:-[a-z0-9]+)*\.)*[a-z]+"
 _PLAIN = rf"(?-u)^https?://{_HOST}(?:/(?:{_CHARACTER}(?:{_CHARACTER}|\.)*)?)+(?:\?(?:{_CHARACTER}|[./?])+)?$"
+_ANY_HOST = re.compile(HOST)
 _ESCAPE = re.compile(r"%[0-9a-fA-F]{2}")
 _UNRESERVED = re.compile(r"[A-Za-z0-9._~-]")
 
@@ -32,7 +34,7 @@ def canonical(url: str, base: str | None = None) -> str | None:
         parsed = ada_url.URL(url, base)
     except ValueError:
         return None
-    if parsed.protocol not in ("http:", "https:"):
+    if parsed.protocol not in ("http:", "https:") or not _ANY_HOST.fullmatch(parsed.host):
         return None
     parsed.hash = parsed.username = parsed.password = ""
     href = _ESCAPE.sub(_plainest, parsed.href)

@@ -4,9 +4,13 @@ import hashlib
 import json
 from pathlib import Path
 
+import polars as pl
+
 from recrawl.errors import writing
 from recrawl.fetcher.log_rows import Row
 from recrawl.fetcher.visits import Visit
+from recrawl.readers.times import as_http_date
+from recrawl.settings.logs import Ingest
 from recrawl.web.reply import Reply
 
 _DESCRIBED_BY = ("url", "fetched_at", "etag", "last_modified", "content_hash")
@@ -40,7 +44,10 @@ class Bodies:
             return False
         if visit.if_none_match:
             return (about["etag"] or "").removeprefix("W/") == visit.if_none_match.removeprefix("W/")
-        return bool(about["last_modified"] == visit.if_modified_since)
+        sent = about["last_modified"]
+        if sent and sent != visit.if_modified_since:  # the server may have spelt it its own way
+            sent = as_http_date(pl.Series([sent]), Ingest())[0]
+        return bool(sent == visit.if_modified_since)
 
     def _path(self, url: str) -> Path:
         name = hashlib.md5(url.encode(), usedforsecurity=False).hexdigest()

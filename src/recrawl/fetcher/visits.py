@@ -11,6 +11,8 @@ import polars as pl
 
 from recrawl.budget import Budget
 from recrawl.errors import RecrawlError
+from recrawl.readers.times import as_http_date
+from recrawl.settings.logs import Ingest
 from recrawl.tables import PLAN, complete
 from recrawl.transforms.history.urls import identify
 
@@ -67,6 +69,7 @@ class PlanFile:
         rows = rows.with_columns(
             url=_canonical(rows["url"].fill_null(""), path),
             fetch_url=_canonical(rows["fetch_url"], path),
+            if_modified_since=as_http_date(rows["if_modified_since"], Ingest()),  # an older plan has it as logged
             rank=pl.col("rank").fill_null(rows.height),
             plan_id=pl.lit(plan_id),
             expected_cost=pl.col("expected_cost").fill_null(0),

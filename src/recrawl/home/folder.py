@@ -16,6 +16,7 @@ from recrawl.errors import RecrawlError, TransientError, writing
 from recrawl.home import catalog, losses
 from recrawl.home.manifest import Manifest
 from recrawl.home.parts import EMPTY, NAME, RECORD, SCHEMAS, Part, Parts, folder, write_part, write_whole
+from recrawl.home.upgrade import upgrade
 from recrawl.settings import load_settings
 
 SETTINGS_FILE = "recrawl.toml"
@@ -124,6 +125,8 @@ class Home:
                     loss.path.unlink(missing_ok=True)  # once older than the commit, it would pass for whole
             change = self._change = Change(self.root, before.model_copy(deep=True))
             try:
+                if not repairing:
+                    upgrade(self.root, change.manifest, self.settings.ingest)
                 yield change
                 if change.manifest != before:
                     change.manifest.previous = [part.name for part in before.parts]

@@ -10,7 +10,6 @@ from recrawl.errors import RecrawlError
 from recrawl.home.parts import Part, write_whole
 from recrawl.readers.endings import OpenEnd
 
-# Format 2 added columns, which the parts of format 1 lack and are read without.
 FORMAT = 2
 LONGEST_QUERY = timedelta(minutes=10)
 Span = tuple[datetime | None, datetime | None]
@@ -58,5 +57,4 @@ class Manifest(BaseModel):
         return {name: at for name, at in self.retired.items() if datetime.now(UTC) - at < LONGEST_QUERY}
 
     def write(self, path: Path) -> None:
-        text = self.model_copy(update={"format": FORMAT}).model_dump_json()
-        write_whole(path, lambda to: to.write_text(text, encoding="utf-8"))
+        write_whole(path, lambda to: to.write_text(self.model_dump_json(), encoding="utf-8"))

@@ -12,6 +12,8 @@ from recrawl.budget import Budget
 from recrawl.errors import suggest
 
 BACKSLASHES = "put a path with backslashes in single quotes, as in 'C:\\logs'"
+# A host once it is parsed: an IPv6 address, or labels as DNS has them. Browsers' URLs would allow `;`, `&` and more.
+HOST = r"(?:\[[0-9a-f:]+\]|(?:[a-z0-9_-]+\.)*[a-z0-9_-]+\.?)(?::[0-9]+)?"
 
 _SECONDS = {
     **dict.fromkeys(("s", "sec", "second"), 1),
@@ -51,7 +53,8 @@ def host_name(given: str) -> str:
     name = given.strip().lower()
     if re.fullmatch(r"[^/*@?#\\]+", name) and not name.endswith((":80", ":443")):
         with suppress(ValueError):
-            return ada_url.URL(f"http://{name}/").host
+            if re.fullmatch(HOST, host := ada_url.URL(f"http://{name}/").host):
+                return host
     raise ValueError(f'{given!r} is not a host name such as "shop.example": leave out any scheme, path or default port')
 
 

@@ -8,7 +8,7 @@ from recrawl.home import losses
 from recrawl.home.folder import Change, Home
 from recrawl.home.parts import RECORD, RESULTS, Part
 from recrawl.steps import folding
-from recrawl.steps.ingest import from_ingests
+from recrawl.steps.removing import from_ingests
 from recrawl.steps.runner import Runner
 
 log = logging.getLogger("recrawl")
