@@ -20,7 +20,7 @@ class Loss:
     fault: str
 
     def __str__(self) -> str:
-        return f"{self.path} ({counted(self.part.rows, 'row')}) is {self.fault}"
+        return f"{self.path} is {self.fault}"
 
 
 def find(parts: Parts, committed_at: datetime | None = None) -> list[Loss]:

@@ -10,6 +10,7 @@ from recrawl.home.parts import RECORD, RESULTS, Part
 from recrawl.steps import folding
 from recrawl.steps.removing import from_ingests
 from recrawl.steps.runner import Runner
+from recrawl.words import counted
 
 log = logging.getLogger("recrawl")
 
@@ -22,7 +23,7 @@ def rebuild(home: Home, runner: Runner, drop_lost: bool = False) -> int:
         if not drop_lost:
             losses.refuse(of_the_record)
         change.swap(loss.part for loss in found)
-        notes = [f"{loss}, and was dropped from the record" for loss in of_the_record]
+        notes = [f"{loss}: the record goes on without its {counted(loss.part.rows, 'row')}" for loss in of_the_record]
         if names := _reopen(change, [loss.part for loss in of_the_record]):
             notes.append(f"to have the rows back, ingest again: {', '.join(names)}")
         if outputs := [loss for loss in found if loss.part.table in (*RESULTS, "plan")]:
