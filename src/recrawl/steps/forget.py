@@ -6,8 +6,10 @@ from pathlib import Path
 import polars as pl
 
 from recrawl.errors import RecrawlError
+from recrawl.home import losses
 from recrawl.home.folder import Home
 from recrawl.home.manifest import Ingested, Span
+from recrawl.home.parts import RECORD
 from recrawl.steps import folding
 from recrawl.steps.removing import during, remove, restore_signals
 from recrawl.steps.runner import Runner
@@ -26,6 +28,7 @@ def forget(home: Home, files: Sequence[str], span: Span, table: Table | None, ru
     if since and until and since >= until:
         raise RecrawlError(f"--since ({since:%F %T}) is not before --until ({until:%F %T})")
     with home.changing() as change:
+        losses.refuse(losses.find(change.parts.only(change.parts.of(*RECORD))))  # or damage would get a new checksum
         entries = _named(change.manifest.ingests, files) if files else change.manifest.ingests
         entries = [each for each in entries if each.table == (table or (each.table if files else "fetches"))]
         if any(span) and any(each.table == "pages" for each in entries):
