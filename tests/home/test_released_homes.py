@@ -79,7 +79,7 @@ def test_rows_of_format_1_become_what_ingest_now_makes_of_them(tmp_path):
     old_rows = [fetch(url, when, last_modified="2026-03-01T11:00:00+01:00") for url in DOCS for when in range(3)]
     old_rows += [fetch("https://a;b.example/", 0), fetch(SHOP[0], 0, 301, location="https://c;d.example/")]
     with (
-        mock.patch("recrawl.readers.conform.as_http_date", lambda text, _: text),
+        mock.patch("recrawl.readers.conform.as_http_date", lambda text, *_: text),
         mock.patch("recrawl.transforms.history.urls._ANY_HOST"),
     ):
         crawl.ingest(old_rows)

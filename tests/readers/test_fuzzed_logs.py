@@ -59,7 +59,7 @@ def test_damaged_files(tmp_path, format, edits):
         assert rows.is_empty() or assert_promises(rows) is None
 
 
-@pytest.mark.parametrize("column", [*ROW, "content_hash", "rendered"])
+@pytest.mark.parametrize("column", [*ROW, "content_hash", "rendered", "last_modified"])
 @given(values=series(min_size=1, max_size=4) | st.lists(WORDS, min_size=1, max_size=4).map(pl.Series))
 def test_columns_of_any_type(column, values):
     frame = pl.DataFrame([ROW] * len(values)).with_columns(values.alias(column))

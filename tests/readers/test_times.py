@@ -160,4 +160,9 @@ def test_a_logged_last_modified_is_an_http_date_again():
     assert set(dates) == {"Thu, 14 Mar 2024 15:04:05 GMT"}
     kept = ["Thursday, 14-Mar-24 15:04:05 GMT", "Mon Mar  4 15:04:05 2024", "soon", "0", None, "01/02/2024", "24-03-14"]
     assert as_http_date(pl.Series([*kept, "13/02/2024"]), Ingest()).to_list()[:-1] == kept
-    assert as_http_date(pl.Series(["01/02/2024"]), Ingest(day_first=True))[0] == "Thu, 01 Feb 2024 00:00:00 GMT"
+    settled = [
+        as_http_date(pl.Series(["01/02/2024"]), Ingest(day_first=True)),
+        as_http_date(pl.Series(["02/01/2024"]), Ingest(), beside=pl.Series(["02/13/2024 10:00"])),
+        as_http_date(pl.Series(["01.02.2024"]), Ingest(), beside=pl.Series(["2024-02-13"])),
+    ]
+    assert set(pl.concat(settled)) == {"Thu, 01 Feb 2024 00:00:00 GMT"}

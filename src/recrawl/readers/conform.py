@@ -67,6 +67,9 @@ def conform_with_examples(frame: pl.DataFrame, table: Table, settings: Ingest, i
             example = repr(given.drop_nulls().head(1).to_list())[1:-1][:200]
             raise RecrawlError(f"column {given.name!r} (such as {example}): {problem}") from None
 
+    if "last_modified" in columns:  # it is sent back, and servers must ignore what is not an HTTP date
+        times = frame[layout.day or layout.sources["fetched_at"]]
+        columns["last_modified"] = as_http_date(columns["last_modified"], settings, times)
     spelt = columns["url"]
     columns["url"], columns["key"] = identify(spelt).select("url", "key")
     _note_lost(spelt, columns["url"], "not an HTTP URL", "url", flaws)
@@ -96,7 +99,7 @@ def _convert(given: pl.Series, column: str, dtype: pl.DataType, settings: Ingest
     if given.null_count() == len(given):
         values = given = pl.Series(dtype=dtype).extend_constant(None, len(given))
     elif dtype == pl.String:
-        values = given = _text(given, column, settings)
+        values = given = _text(given, column)
     else:
         given = _without_nothings(given, column)
         if dtype == TIME:
@@ -118,9 +121,7 @@ def _convert(given: pl.Series, column: str, dtype: pl.DataType, settings: Ingest
     return values if values.dtype == dtype else values.cast(dtype, strict=False)
 
 
-def _text(given: pl.Series, column: str, settings: Ingest) -> pl.Series:
-    if column == "last_modified":  # it is sent back, and servers must ignore what is not an HTTP date
-        return as_http_date(as_token(given), settings)
+def _text(given: pl.Series, column: str) -> pl.Series:
     if column.endswith("_hash"):
         return as_hash(given)
     if column == "error":  # some logs have a flag or a code here

@@ -30,6 +30,8 @@ _REWRITES = {
     r"^(.+) ([0-9]+:[0-9:]+(?: [a-z]+| [+-][0-9]{4})?) ([0-9]{4})$": "$1 $3 $2",
     r"^([0-9]{4})([0-9]{2})([0-9]{2})[t_ -]([0-9]{2}):?([0-9]{2}):?([0-9]{2})": "$1-$2-$3 $4:$5:$6",
 }
+# Dates whose order is in doubt. With dots and a whole year it is not.
+_DAY_AND_MONTH = r"^[^0-9]*(?:[0-9]{1,2}[-/, ]+[0-9]{1,2}[-/., ]|[0-9]{1,2}[. ]+[0-9]{1,2}[. ]+[0-9]{2}\b)"
 # The three forms of RFC 9110, 5.6.7.
 _HTTP_DATE = (
     r"(?-u)^(?:\w{3}, \d\d \w{3} \d{4} [\d:]{8} GMT|\w+day, \d\d-\w{3}-\d\d [\d:]{8} GMT"
@@ -55,19 +57,28 @@ def parse_time(text: str) -> datetime:
     return time.astimezone(UTC)
 
 
-def as_http_date(text: pl.Series, settings: Ingest) -> pl.Series:
+def as_http_date(text: pl.Series, settings: Ingest, beside: pl.Series | None = None) -> pl.Series:
     """Times that a logger rewrote, as a server sent them. Text that is not surely one time stays as it is.
 
-    Each value is judged alone, since one that came out otherwise in another file would look like a change.
+    Sites write what they like here, so no value speaks for another. The log's own times `beside` them do.
     """
     odd = text.filter(~text.str.contains(_HTTP_DATE)).unique()
     if odd.is_empty():
         return text
     day_first, year_first = settings.day_first, settings.year_first
+    if day_first is None and not year_first and beside is not None and beside.dtype == pl.String:
+        spelt = beside.filter(beside.str.contains(_DAY_AND_MONTH)).unique()
+        by_day, by_month = (to_utc(spelt, day_first=first).null_count() for first in (True, False))
+        day_first = None if by_day == by_month else by_day < by_month
     orders = [(first, bool(year_first)) for first in (True, False) if day_first in (None, first)]
     if day_first is None and year_first is None:
         orders.append((True, True))
     readings = pl.DataFrame({str(order): to_utc(odd, settings.timezone, *order) for order in orders})
+    if day_first is None:  # dots mean that the day is first
+        dotted = odd.str.contains(r"^\s*[0-9]{1,2}\.[0-9]{1,2}\.[0-9]{4}")
+        readings = readings.select(
+            pl.when(dotted).then(pl.first()).otherwise(name).alias(name) for name in readings.columns
+        )
     time = pl.min_horizontal(pl.all())
     earliest = pl.when(odd.str.contains(r"^\s*[0-9.]+\s*$")).then(EARLIEST.year).otherwise(1970)  # 0 is no time
     sure = (time == pl.max_horizontal(pl.all())) & time.dt.year().is_between(earliest, LATEST.year)
@@ -79,7 +90,7 @@ def needs_its_file(text: pl.Series, settings: Ingest) -> bool:
     """Whether the other times in a column may bear on how one is read, as with 01/02/2024 or a spreadsheet's days."""
     doubtful = r"^[0-9]{1,5}(?:\.[0-9]+)?$"
     if settings.day_first is None:
-        doubtful += r"|^[^0-9]*(?:[0-9]{1,2}[-/, ]+[0-9]{1,2}[-/., ]|[0-9]{1,2}[. ]+[0-9]{1,2}[. ]+[0-9]{2}\b)"
+        doubtful += f"|{_DAY_AND_MONTH}"
     return text.str.contains(doubtful).any()
 
 
