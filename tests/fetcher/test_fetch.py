@@ -14,6 +14,7 @@ from recrawl import RecrawlError, hash_record
 from recrawl.errors import TransientError
 from recrawl.fetcher.journal import open_journal
 from recrawl.fetcher.run import fetch_plan
+from recrawl.web.pauses import Pauses
 
 DATE = "Mon, 03 Mar 2025 10:00:00 GMT"
 
@@ -136,6 +137,23 @@ def test_a_host_that_throttles_is_parked_for_later_runs_too(site, other, fetch):
     assert logged(home)[urls[0]]["retry_after"] == "600"
 
 
+@pytest.mark.parametrize(("ahead", "scale", "pause"), [(600, 1, 600), (600, 1000, 600), (-5, 1, 0), (1e8, 1, 86_400)])
+def test_a_unix_time_is_no_number_of_seconds_and_a_pause_is_capped(site, fetch, ahead, scale, pause):
+    until = int((datetime.now(UTC).timestamp() + ahead) * scale)
+    _, home = fetch(pages(site, 1, Page(status=429, headers={"Retry-After": str(until)})))
+    assert Pauses(home.root).seconds_left(site.host) == pytest.approx(pause, abs=60)
+
+
+@pytest.mark.parametrize("way", ["redirect", "fetch_url"])
+def test_a_pause_binds_the_host_that_asked_for_it(site, other, fetch, way):
+    (busy, spared), (first, *rest) = pages(other, 2, Page(status=429, headers={"Retry-After": "600"})), pages(site, 3)
+    site["/0"] = redirect(busy, 302)
+    _, home = fetch([{"url": first, "fetch_url": busy if way == "fetch_url" else None}, *rest])
+    assert [logged(home)[url]["status"] for url in (first, *rest)] == [429, 200, 200]
+    assert (logged(home)[first]["final_url"], logged(home)[first]["retry_after"]) == (busy, "600")
+    assert (fetch([spared])[0].left["parked"], other.paths()) == (1, ["/0"])
+
+
 def test_a_host_that_keeps_throttling_is_left(site, fetch):
     summary, _ = fetch(pages(site, 9, Page(status=429, headers={"Retry-After": "0"})))
     assert (len(site.paths()), summary.left["parked"]) == (3, 6)
@@ -166,6 +184,20 @@ def test_a_budget_of_bytes_stops_on_what_was_really_used(site, fetch):
 def test_credits_pay_only_for_successes(site, fetch):
     summary, _ = fetch([site.url("/missing"), *pages(site, 5)], "[costs]\ncredits = 5", budget=12, unit="credits")
     assert (site.paths(), summary.spent) == (["/missing", "/0", "/1"], 10)
+
+
+def test_the_charge_in_a_header_is_logged_and_holds_the_budget(site, fetch):
+    urls = pages(site, 6, Page("<p>text</p>", headers={"x-cost": "25"}))
+    site["/0"] = Page(status=302, headers={"Location": "/5", "X-Cost": "2.5"})
+    site["/1"], site["/2"] = Page(status=500, headers={"X-Cost": "10"}), Page("<p>text</p>", headers={"X-Cost": "n/a"})
+    for _ in range(2):
+        summary, home = fetch(urls, '[fetch]\ncredits_header = "X-Cost"', budget=80, unit="credits")
+        assert ([row["credits"] for row in logged(home).values()], summary.spent) == ([27.5, 10, None, 25], 63.5)
+
+
+def test_a_header_that_never_comes_and_pages_that_hash_alike_are_pointed_out(site, fetch):
+    alike, no_charge = fetch(pages(site, 5), '[fetch]\ncredits_header = "X-Cost"')[0].warnings
+    assert f"{site.host}: 5 pages have the same hash" in alike and "X-Cost" in no_charge
 
 
 def test_a_kept_body_outlives_a_304_and_a_failure(site, fetch, tmp_path):

@@ -61,6 +61,42 @@ def test_a_class_cannot_hide_the_content_itself():
     assert hash_record(html.format(1, 1)) == hash_record(html.format(1, 2)) != hash_record(html.format(2, 1))
 
 
+PROSE = "<p>Each request is counted against its key.</p>" * 20
+
+
+def test_a_streamed_page_hashes_as_it_would_have_if_sent_whole():
+    def streamed(price):
+        return hash_record(
+            f'<main>{PROSE}<!--$?--><template id="B:0"></template><!--$-->Wait<!--/$--><i>a bit</i><!--/$-->End</main>'
+            '<div hidden id="S:0">Price: <template id="P:1"></template></div><script>$RC("B:0","S:0")</script>'
+            f'<div hidden id="S:1"><b>{price}</b></div><script>$RS("S:1","P:1")</script>'
+        )
+
+    assert streamed(1) == hash_record(f"<main>{PROSE}Price: <b>1</b>End</main>") != streamed(2)
+
+
+@pytest.mark.parametrize("holder", ["div", "article", "noscript"])
+@pytest.mark.parametrize("main", ["Loading...", "<h1>Docs</h1>", ""])
+def test_content_is_found_beside_a_main_part_that_holds_a_sliver(main, holder):
+    html = f"<nav>Basket {{}}</nav><main>{main}</main><{holder}>{PROSE} Version {{}}</{holder}>"
+    assert hash_record(html.format(1, 1)) == hash_record(html.format(2, 1)) != hash_record(html.format(1, 2))
+
+
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        ("Loading", False),
+        ("<h1>Shop</h1> Loading your page…", False),
+        ("Wird geladen...", False),
+        ("You need to enable JavaScript to run this app.", False),
+        ("Loading ramp, £40", True),
+        ("Sold out", True),
+    ],
+)
+def test_a_placeholder_is_no_record(text, found):
+    assert bool(hash_record(f"<main>{text}</main>").content_hash) == found
+
+
 def test_product_data_counts_wherever_it_is_nested():
     def hashed(data):
         return hash_record(page(head=json_ld(data) + '<script type="application/ld+json">{broken</script>'))
@@ -140,7 +176,23 @@ def test_a_bad_field_is_refused(fields):
         hash_record("", **fields)
 
 
-PIECES = [*NOISE, *NEWS, "<main>", "</main>", "<frameset>", "<svg>", "<table>", "<aside class=ad>", "\0", "\ud800", "<"]
+STREAMED = ['<!--$?--><template id="B:0"></template>', '<div hidden id="S:0">', '<script>$RC("B:0","S:0")</script>']
+PIECES = [
+    *STREAMED,
+    "<!--/$-->",
+    "<noscript>",
+    *NOISE,
+    *NEWS,
+    "<main>",
+    "</main>",
+    "<frameset>",
+    "<svg>",
+    "<table>",
+    "<aside class=ad>",
+    "\0",
+    "\ud800",
+    "<",
+]
 
 
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=9)).map("".join), st.text(max_size=9))

@@ -26,14 +26,24 @@ TEXT = "<p>text</p>" * 500
             lambda n: Page(f"<p>Visitor {n}</p>", etag=f'"{n}"', last_modified=DATE),
             ['unstable ("0", then "1"), and of no use', "GMT), stable, and honoured", "Record hash: unstable"],
         ),
+        (
+            lambda _: Page(TEXT, last_modified=DATE, headers={"ETag": '"1-gzip"'}),
+            ['("1-gzip"), stable, but ignored', "only if the date is sent without the ETag"],
+        ),
+        (lambda n: Page(TEXT, etag=f'"{min(n, 1)}"'), ["sent back at once", "No 304"]),
     ],
-    ids=["honest", "ignored", "unstable"],
+    ids=["honest", "ignored", "unstable", "gzip", "clock"],
 )
 def test_findings(site, page, findings):
     loads = count()
     site |= {"/old": redirect("/"), "/": lambda _: page(next(loads))}
     said = "\n".join(asyncio.run(probe(site.url("/old"), Settings(http=HTTP), None)).lines())
     assert [finding for finding in ("redirects (301)", *findings) if finding not in said] == []
+
+
+def test_no_saving_is_promised_through_a_temporary_redirect(site):
+    site |= {"/lent": redirect("/", 302), "/": Page(TEXT, etag='"1"')}
+    assert asyncio.run(probe(site.url("/lent"), Settings(http=HTTP), None)).lines()[-1].startswith("No 304")
 
 
 def test_the_command_uses_the_fields_of_the_page_type(site, cli, tmp_path):

@@ -91,6 +91,12 @@ def test_an_etag_that_never_matches_gives_way_to_the_date(site, crawl):
     assert statuses == [200, 200, 304, 200, 304]
 
 
+def test_a_pause_outlasts_the_poll_that_met_it(site, crawl, indexed):
+    site["/index.xml"] = Page(status=429, headers={"Retry-After": "600"})
+    crawl.poll()
+    assert ("asks for a pause" in crawl.poll(force=True)["error"], site.paths()) == (True, ["/index.xml"])
+
+
 def test_a_cut_child_is_downloaded_again_though_its_etag_stands(site, crawl, indexed):
     whole = sitemap('"1b"', a=OLD, b=NEW)
     site["/1.xml"] = Page(whole.body[:-30], etag=whole.etag)

@@ -1,10 +1,11 @@
 """What a run may still spend."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from recrawl.budget import Unit
 from recrawl.fetcher.visits import Visit
+from recrawl.web.client import host_of
 from recrawl.web.reply import Reply
 
 
@@ -15,6 +16,8 @@ class Allowance:
     left: float = math.inf
     unit: Unit = "requests"
     credits_a_fetch: float = 1.0
+    # The dearest request so far, by host and page type, where the responses state their charge.
+    _dearest: dict[str, dict[str | None, float]] = field(default_factory=dict)
 
     def take(self, amount: float) -> bool:
         if amount > self.left + 1e-9:
@@ -26,11 +29,12 @@ class Allowance:
         self.left += amount
 
     def estimate(self, visit: Visit) -> float:
-        return {"requests": 1.0, "bytes": visit.expected_cost, "credits": self.credits_a_fetch}[self.unit]
+        if self.unit != "credits":
+            return visit.expected_cost if self.unit == "bytes" else 1.0
+        return self._stated_price(visit) or max(self.credits_a_fetch, visit.expected_cost)
 
-    @property
-    def per_redirect(self) -> float:
-        return float(self.unit == "requests")
+    def per_redirect(self, visit: Visit) -> float:
+        return self._stated_price(visit) if self.unit == "credits" else float(self.unit == "requests")
 
     def billed(self, reply: Reply) -> float:
         if self.unit == "bytes":
@@ -38,4 +42,14 @@ class Allowance:
         if self.unit == "requests":
             # Less robots.txt, or a plan over many hosts could never be finished.
             return len(reply.redirects) + reply.sent
-        return self.credits_a_fetch * (reply.status == 304 or (reply.status or 0) // 100 == 2)
+        unstated = reply.own_credits is None and (reply.status == 304 or (reply.status or 0) // 100 == 2)
+        return reply.credits + self.credits_a_fetch * unstated
+
+    def learn(self, host: str, page_type: str | None, charge: float | None) -> None:
+        if charge:
+            prices = self._dearest.setdefault(host, {})
+            prices[page_type] = max(prices.get(page_type, 0), charge)
+
+    def _stated_price(self, visit: Visit) -> float:
+        prices = self._dearest.get(host_of(visit.target), {})
+        return prices.get(visit.page_type) or max(prices.values(), default=0.0)

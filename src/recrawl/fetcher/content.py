@@ -11,11 +11,20 @@ from contextlib import suppress
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
+from recrawl.fetcher.streaming import assemble
 from recrawl.web.nesting import MAX_HTML_DEPTH, too_deep
 
 _UNSEEN = "script, style, template, noscript, iframe, svg"
 _FURNITURE = "nav, aside, footer, header, [role=navigation], [role=complementary], [role=contentinfo], [role=banner]"
 _MAIN = "main, [role=main]"
+_PRICE = "[class*=price i], [itemprop=price]"
+# A text is a sliver of another, and so not the content, if it is this short and the other is so many times longer.
+_SLIVER_CHARS, _SLIVER_RATIO = 500, 10
+_NOTICE_CHARS = 300  # "Please turn on JavaScript" is no longer than this
+_WAITING = re.compile(
+    r"(?i)^(?:[^\W\d]+ ){0,2}[^\W\d]+ ?(?:\.\.\.|…)$|\b(?:loading|please wait)(?:[\w ,]{0,30}(?:\.\.\.|…)|\W*$)"
+    r"|\b(?:enable|turn on) javascript"
+)
 # Words of a class or an id. "ad" must stand alone or with such a word, since on a classifieds site it is the content.
 _ROTATING = re.compile(
     r"(?i)(?:^|[\s_-])(?:ads|adsbygoogle|adverts?|advertis(?:ement|ing)s?|sponsor(?:ed|s)?|clock|countdown|"
@@ -58,29 +67,52 @@ def words(node: LexborNode) -> str:
 def content_of(page: LexborHTMLParser) -> tuple[list[str], str]:
     """The page's product data, whatever its order, and its main text. This takes the page apart."""
     products = list(_products(embedded_json(page, "script[type*='ld+json' i]")))
+    assemble(page)
+    without_scripts = " ".join(map(_visible_words, page.css("body noscript:not(noscript *)")))
     _remove(page.css(_UNSEEN))
     # What holds the heading or the main part is the content, whatever its class says.
     content = _with_ancestors(page.css(f"body, h1, {_MAIN}"))
     _remove([node for node in page.css("[class], [id]") if _rotates(node) and node.mem_id not in content])
     tagged = (node.attributes for node in page.css(_PRODUCT_TAGS))
     products += [each.get("content") or each.get("href") or "" for each in tagged]
-    return sorted(products), _main_text(page)
+    text = _main_text(page)
+    if len(without_scripts) > _NOTICE_CHARS and _is_sliver(text, without_scripts):
+        text = f"{text} {without_scripts}"
+    return sorted(products), _VOLATILE.sub("~", text)
+
+
+def is_placeholder(text: str) -> bool:
+    """Whether all that a page says is that its content is yet to come."""
+    return len(text) < _NOTICE_CHARS / 2 and bool(_WAITING.search(text))
+
+
+def _is_sliver(text: str, whole: str) -> bool:
+    return len(text) < _SLIVER_CHARS and len(text) * _SLIVER_RATIO < len(whole)
+
+
+def _visible_words(node: LexborNode) -> str:
+    _remove(node.css("script, style"))
+    return words(node)
 
 
 def _main_text(page: LexborHTMLParser) -> str:
     if page.body is None:
         return ""
     mains = page.css(_MAIN)
-    root = mains[0] if len(mains) == 1 and words(mains[0]) else page.body
     # Inside the main part or an article, an aside or a header belongs to the page: a shop's buy box is often one.
-    if root.tag == "body":
-        own = {node.mem_id for node in root.css("article :is(aside, header, footer), :is(aside, header):has(h1)")}
-        _remove([node for node in root.css(_FURNITURE) if node.mem_id not in own and not _is_buy_box(node)])
-    return _VOLATILE.sub("~", words(root))
+    main = words(mains[0]) if len(mains) == 1 else ""
+    if len(main) >= _SLIVER_CHARS or (main and mains[0].css_first(_PRICE)):
+        return main
+    own = {node.mem_id for node in page.body.css("article :is(aside, header, footer), :is(aside, header):has(h1)")}
+    _remove([node for node in page.body.css(_FURNITURE) if node.mem_id not in own and not _is_buy_box(node)])
+    body = words(page.body)
+    if not main or not _is_sliver(main, body):
+        return main or body
+    return body if main in body else f"{main} {body}"
 
 
 def _is_buy_box(node: LexborNode) -> bool:
-    return node.tag == "aside" and len(node.css("[class*=price i], [itemprop=price]")) == 1
+    return node.tag == "aside" and len(node.css(_PRICE)) == 1
 
 
 def _rotates(node: LexborNode) -> bool:

@@ -17,6 +17,7 @@ from recrawl.settings import Settings
 from recrawl.web.client import Client, host_of, origin_of
 from recrawl.web.headers import conditions
 from recrawl.web.pacing import throttles
+from recrawl.web.pauses import Pauses
 from recrawl.web.reply import Reply
 
 # So many in a row, and a host is left for this run.
@@ -59,6 +60,7 @@ class _Queue:
 class Crawl:
     settings: Settings
     journal: Journal
+    pauses: Pauses
     allowance: Allowance
     bodies: Bodies | None
     summary: Summary
@@ -71,9 +73,7 @@ class Crawl:
         queues, fetch = _queues(visits), self.settings.fetch
         workers = [queue for queue in queues for _ in range(min(self.settings.http.host_connections, len(queue)))]
         slots, shift = Slots(fetch.concurrency), Shift(len(workers))
-        async with Client(self.settings.http, self.settings.for_host) as client:
-            for host, until in self.journal.held.items():
-                client.pace(host).hold(until - time.time())
+        async with Client(self.settings.http, self.settings.for_host, self.pauses, fetch.credits_header) as client:
             try:
                 async with asyncio.TaskGroup() as group:
                     for queue in workers:
@@ -132,7 +132,7 @@ class Crawl:
             return True
         if first.failure == "robots":
             self._closed_origins[origin] = "unreachable"
-        await self._log(visit, reply, conditional, client)
+        await self._log(visit, reply, conditional)
         return True
 
     async def _request(self, visit: Visit, client: Client) -> tuple[Reply | None, bool]:
@@ -142,18 +142,20 @@ class Crawl:
             return None, False
 
         def may_follow() -> bool:
-            if affordable := allowance.take(allowance.per_redirect):
-                set_aside.append(allowance.per_redirect)
+            if affordable := allowance.take(price := allowance.per_redirect(visit)):
+                set_aside.append(price)
             return affordable
 
         has_copy = self.bodies is None or self.bodies.has(visit)
         headers = conditions(visit.if_none_match, visit.if_modified_since) if has_copy else {}
         reply = await client.get(visit.target, headers, self.settings.fetch.max_body, may_follow)
         allowance.give_back(sum(set_aside) - allowance.billed(reply))
+        for hop in (*reply.redirects, reply):
+            allowance.learn(host_of(visit.target), visit.page_type, hop.own_credits)
         self.summary.requests, self.summary.bytes = client.requests, client.bytes
         return reply, bool(headers)
 
-    async def _log(self, visit: Visit, reply: Reply, conditional: bool, client: Client) -> None:
+    async def _log(self, visit: Visit, reply: Reply, conditional: bool) -> None:
         fields = self.settings.fetch.fields_for(visit.page_type)
         if reply.ok:  # Parsing a large page would otherwise eat into the deadlines of other requests.
             rows = await asyncio.to_thread(log_rows, visit, reply, conditional, fields)
@@ -161,9 +163,8 @@ class Crawl:
             rows = log_rows(visit, reply, conditional, fields)
         if self.bodies and rows[-1].get("content_hash"):
             self.bodies.keep(rows[-1], reply)
-        host, billed = host_of(reply.url), self.allowance.billed(reply)
-        pause = client.pace(host).held_seconds
-        self.journal.append(rows, {visit.plan_id or "": billed}, {host: time.time() + pause} if pause else {})
+        billed = self.allowance.billed(reply)
+        self.journal.append(rows, {visit.plan_id or "": billed})
         self._reached.update(row["url"] for row in rows[1:])
         self.summary.spent += billed
         self.summary.count(rows)

@@ -10,11 +10,11 @@ from jmespath.exceptions import JMESPathError
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
 from recrawl.errors import RecrawlError
-from recrawl.fetcher.content import ExtractionError, content_of, embedded_json, parse_html, words
+from recrawl.fetcher.content import ExtractionError, content_of, embedded_json, is_placeholder, parse_html, words
 from recrawl.web.reply import as_declared
 
 # Hashes are compared only under one label: raise a version whenever its extractor would give another record.
-_BYTES, _CONTENT, _FIELDS = "bytes/1", "content/1", "fields/1"
+_BYTES, _CONTENT, _FIELDS = "bytes/1", "content/2", "fields/1"
 _HTML = ("text/html", "application/xhtml+xml")
 
 
@@ -77,6 +77,8 @@ def _content(body: bytes | str) -> object:
     products, text = content_of(parse_html(body))
     if not (products or text):
         raise ExtractionError("the page has no text, and may need a browser")
+    if not products and is_placeholder(text):
+        raise ExtractionError("the page shows only a placeholder, and may need a browser")
     return [products, text]
 
 

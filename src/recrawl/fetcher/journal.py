@@ -2,7 +2,6 @@
 
 import json
 import logging
-import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -29,7 +28,7 @@ _AS_WRITTEN = dict(FETCHES) | {"fetched_at": pl.String()}
 
 
 class Journal:
-    """A line of JSON per visit: its log `rows`, what it `spent` of its plan, and until when it `held` a host.
+    """A line of JSON per visit: its log `rows`, and what it `spent` of its plan.
 
     Once the rows are in the record, one line of totals takes the place of all.
     """
@@ -37,25 +36,20 @@ class Journal:
     def __init__(self, home: Home, path: Path) -> None:
         self._home, self._path = home, path
         self.spent: Counter[str] = Counter()
-        self.held: dict[str, float] = {}
 
-    def append(self, rows: list[dict[str, Any]], spent: dict[str, float], held: dict[str, float]) -> None:
+    def append(self, rows: list[dict[str, Any]], spent: dict[str, float]) -> None:
         # The newline comes first, so that a line torn by a kill or a full disk cannot spoil the next.
         with writing(self._path), self._path.open("a", encoding="ascii") as file:
-            file.write("\n" + json.dumps({"rows": rows, "spent": spent, "held": held}))
+            file.write("\n" + json.dumps({"rows": rows, "spent": spent}))
 
     def settle(self) -> None:
         """Move the rows into the record. After a kill half-way they are offered again, which adds nothing."""
-        self.spent, self.held = Counter(), {}
+        self.spent = Counter()
         batches = self._batches()
         if (first := next(batches, None)) is None:
             return
         ingest_batches(self._home, "recrawl fetch", chain([first], batches))
-        totals = {
-            "rows": [],
-            "spent": dict(list(self.spent.items())[-_PLANS_REMEMBERED:]),
-            "held": {host: until for host, until in self.held.items() if until > time.time()},
-        }
+        totals = {"rows": [], "spent": dict(list(self.spent.items())[-_PLANS_REMEMBERED:])}
         draft = self._path.with_suffix(".tmp")
         with writing(self._path):
             draft.write_text(json.dumps(totals), encoding="ascii")
@@ -69,7 +63,6 @@ class Journal:
     def _rows(self) -> Iterator[dict[str, Any]]:
         for entry in self._entries():
             self.spent.update(entry["spent"])
-            self.held |= entry["held"]
             yield from entry["rows"]
 
     def _entries(self) -> Iterator[dict[str, Any]]:

@@ -5,6 +5,8 @@ from typing import Any
 from recrawl.fetcher.hashing import hash_record
 from recrawl.fetcher.visits import Visit
 from recrawl.settings.fetching import Extract
+from recrawl.web.client import host_of
+from recrawl.web.pacing import throttles
 from recrawl.web.reply import REDIRECTS, Reply
 
 Row = dict[str, Any]
@@ -33,8 +35,12 @@ def log_rows(visit: Visit, reply: Reply, conditional: bool, fields: Extract | No
 
 def _row(url: str, hops: list[Reply]) -> Row:
     last = hops[-1]
+    charges = [hop.own_credits for hop in hops if hop.own_credits is not None]
     return {
         "url": url,
+        # A pause binds the host that asked for it, which a redirect or a `fetch_url` makes another.
+        "final_url": last.url if throttles(last) and host_of(last.url) != host_of(url) else None,
+        "credits": sum(charges) if charges else None,
         "fetched_at": hops[0].started_at.isoformat(timespec="microseconds"),
         "status": last.status,
         "retry_after": last.headers.get("retry-after"),

@@ -19,11 +19,12 @@ from recrawl.web.reply import Reply
 # Dates in headers and clocks in pages count whole seconds, so one that follows the clock shows only after this.
 _PAUSE_SECONDS = 1.1
 _VALIDATORS = ("ETag", "Last-Modified")
+_BOTH = "both"
 
 
 @dataclass(frozen=True)
 class Probe:
-    """Two plain fetches, and a conditional one for each validator that the second had."""
+    """Two plain fetches, and a conditional one for each validator that the second had, and for both."""
 
     first: Reply
     second: Reply
@@ -50,6 +51,8 @@ class Probe:
         reply = self.conditional.get(name)
         if reply is None:
             return f"{found}."
+        if reply.status == 304 and before != after:
+            return f"{found}, and of no use: it brought a 304 only because it was sent back at once."
         if reply.status == 304:
             return f"{found}, and honoured: sent back, it brought a 304."
         if not reply.ok:
@@ -72,11 +75,26 @@ class Probe:
 
     def _saving(self) -> str:
         full = self.second.own_bytes
-        cheap = min((reply.own_bytes for reply in self.conditional.values() if reply.status == 304), default=None)
-        if cheap is None:
-            return f"No 304 is to be had: every visit costs the full {describe(full, 'bytes')}."
-        saved = max(full - cheap, 0)
-        return f"A 304 saves {describe(saved, 'bytes')} of {describe(full, 'bytes')} ({saved * 100 // full}%)."
+        steady = [name for name in _VALIDATORS if self.first.headers.get(name) == self.second.headers.get(name)]
+        answers = {name: reply for name, reply in self.conditional.items() if reply.status == 304}
+        working = [name for name in steady if name in answers]
+        if (cause := self._obstacle()) or not working:
+            return f"No 304 is to be had{cause}: every visit costs the full {describe(full, 'bytes')}."
+        saved = max(full - answers[working[0]].own_bytes, 0)
+        saving = f"A 304 saves {describe(saved, 'bytes')} of {describe(full, 'bytes')} ({saved * 100 // full}%)"
+        if _BOTH not in self.conditional or (_BOTH in answers and "ETag" in working):
+            return f"{saving}."
+        if "Last-Modified" in working:
+            return f"{saving}, but only if the date is sent without the ETag. Plans do so after a few rounds."
+        return (
+            f"No 304 is to be had while both validators are sent: every visit costs the full {describe(full, 'bytes')}."
+        )
+
+    def _obstacle(self) -> str:
+        """Why a crawl would keep no validator of this page."""
+        if any(hop.status not in (301, 308) for hop in self.first.redirects):
+            return " through a temporary redirect"
+        return " of a page with no record" if self.hashes[1].error else ""
 
 
 async def probe(url: str, settings: Settings, fields: Extract | None) -> Probe:
@@ -92,10 +110,13 @@ async def probe(url: str, settings: Settings, fields: Extract | None) -> Probe:
         first, first_hash = await download(url)
         await asyncio.sleep(_PAUSE_SECONDS)
         second, second_hash = await download(first.url)
-        # One at a time, since a server that is sent both looks only at the ETag.
+        # Also one at a time, since a server that is sent both looks only at the ETag.
         etag, last_modified = (second.headers.get(name) for name in _VALIDATORS)
-        tests = zip(_VALIDATORS, (conditions(etag, None), conditions(None, last_modified)), strict=True)
-        replies = {name: await client.get(second.url, sent, settings.fetch.max_body) for name, sent in tests if sent}
+        tests = dict(zip(_VALIDATORS, (conditions(etag, None), conditions(None, last_modified)), strict=True))
+        if all(tests.values()):
+            tests[_BOTH] = conditions(etag, last_modified)
+        max_body = settings.fetch.max_body
+        replies = {name: await client.get(second.url, sent, max_body) for name, sent in tests.items() if sent}
     return Probe(first, second, replies, (first_hash, second_hash))
 
 

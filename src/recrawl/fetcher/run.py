@@ -19,6 +19,8 @@ from recrawl.fetcher.visits import IS_SOURCE, PlanFile, visits
 from recrawl.home.folder import Home
 from recrawl.settings import allowing_private
 from recrawl.settings.fetching import Fetch
+from recrawl.transforms.history.urls import host
+from recrawl.web.pauses import Pauses
 from recrawl.words import counted
 
 log = logging.getLogger("recrawl")
@@ -40,7 +42,7 @@ def fetch_plan(
     rendered = plan.rows.filter(~IS_SOURCE & pl.col("render"))
     ours = plan.rows.filter(~IS_SOURCE & ~pl.col("render"))
     with open_journal(home) as journal:
-        done = home.scan("fetches").filter(pl.col("plan_id") == plan.plan_id).select("url").collect()
+        done = home.scan("fetches").filter(pl.col("plan_id") == plan.plan_id).select("url", "credits").collect()
         to_do = ours.join(done, on="url", how="anti", maintain_order="left")
         summary.left.update({"source": sources.height, "browser": rendered.height, "done": ours.height - to_do.height})
         summary.spent = journal.spent[plan.plan_id]
@@ -50,9 +52,21 @@ def fetch_plan(
             for_others = float(sources["expected_cost"].sum()) + float(rendered["expected_cost"].sum())
             left = plan.budget.amount - for_others - summary.spent
             allowance = Allowance(left, plan.budget.unit, settings.costs.credits)
+            # A run that resumes knows the prices that the plan has met.
+            met = (
+                ours.join(done, on="url")
+                .group_by(host(pl.coalesce("fetch_url", "url")), "page_type")
+                .agg(pl.max("credits"))
+            )
+            for price in met.iter_rows():
+                allowance.learn(*price)
         bodies = Bodies(home.root / "bodies") if settings.fetch.keep_bodies else None
         _tell_of_waits(to_do)
-        asyncio.run(Crawl(settings, journal, allowance, bodies, summary, on_progress).run(visits(to_do)))
+        crawl = Crawl(settings, journal, Pauses(home.root), allowance, bodies, summary, on_progress)
+        asyncio.run(crawl.run(visits(to_do)))
+    summary.warnings += summary.alike()
+    if (header := settings.fetch.credits_header) and summary.outcomes["downloaded"] and not summary.charges_stated:
+        summary.warnings.append(f"fetch.credits_header: no response gave a number in {header}, so no charge is logged")
     return summary
 
 

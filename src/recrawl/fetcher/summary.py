@@ -1,11 +1,12 @@
 """What a run of the fetcher did, in numbers and in words."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Literal
 
 from recrawl.budget import Budget, describe
 from recrawl.fetcher.log_rows import Row
+from recrawl.web.client import host_of
 from recrawl.words import counted
 
 Outcome = Literal["downloaded", "not modified", "moved", "forbidden by robots.txt", "failed"]
@@ -22,6 +23,8 @@ _REASONS: dict[Reason, str] = {
     "budget": "left because the budget is spent",
 }
 _ERRORS_SHOWN = 5
+_ALIKE_PAGES = 5  # aliases of one page are seldom as many
+_HASHES_FOLLOWED = 200  # for each host
 
 
 @dataclass
@@ -37,10 +40,17 @@ class Summary:
     left: Counter[Reason] = field(default_factory=Counter)
     errors: Counter[str] = field(default_factory=Counter)
     warnings: list[str] = field(default_factory=list)
+    charges_stated: bool = False
+    _hashes: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
 
     def count(self, rows: list[Row]) -> None:
         last = rows[-1]
         error, status = last["error"], last["status"]
+        self.charges_stated |= last["credits"] is not None
+        if (content := last.get("content_hash")) and not last.get("final_url"):
+            seen = self._hashes[host_of(last["url"])]
+            if content in seen or len(seen) < _HASHES_FOLLOWED:
+                seen[content] += 1
         if error and error.startswith("robots.txt"):
             self.outcomes["forbidden by robots.txt"] += 1
         elif not error and status in (301, 308):
@@ -50,6 +60,16 @@ class Summary:
         else:
             self.outcomes["failed"] += 1
             self.errors[error or f"HTTP {status}"] += 1
+
+    def alike(self) -> list[str]:
+        """A warning for each host where many pages gave one hash, which then cannot be of their content."""
+        commonest = Counter({host: max(seen.values()) for host, seen in self._hashes.items()})
+        return [
+            f"{host}: {pages:,} pages have the same hash, so their content was not found and no change to it will"
+            " show. They may be an error page, or need a browser or fields under [fetch.extract]"
+            for host, pages in commonest.most_common(_ERRORS_SHOWN)
+            if pages >= _ALIKE_PAGES
+        ]
 
     def lines(self) -> list[str]:
         outcomes = ", ".join(f"{count:,} {outcome}" for outcome, count in self.outcomes.most_common())

@@ -17,6 +17,10 @@ _CREDENTIALS = {"authorization", "cookie"}
 def _header_name(name: str) -> str:
     if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
         raise ValueError("this is not the name of a header")
+    return name
+
+
+def _ours_to_send(name: str) -> str:
     if name.lower() == "user-agent":
         raise ValueError("set http.user_agent instead, which also picks the rules in robots.txt")
     if name.lower() in _MANAGED:
@@ -30,7 +34,8 @@ def _user_agent(text: str) -> str:
     return text.strip()
 
 
-Headers = dict[Annotated[str, AfterValidator(_header_name)], SecretStr]
+HeaderName = Annotated[str, AfterValidator(_header_name)]
+Headers = dict[Annotated[HeaderName, AfterValidator(_ours_to_send)], SecretStr]
 
 
 class Http(Section):
@@ -74,6 +79,7 @@ class Fetch(Section):
     max_body: Size = 10_000_000
     max_wait: Duration = timedelta(minutes=15)
     keep_bodies: bool = False
+    credits_header: HeaderName | None = None
     extract: dict[str, Extract] = Field(default_factory=dict)
 
     def fields_for(self, page_type: str | None) -> Extract | None:

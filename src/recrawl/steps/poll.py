@@ -20,6 +20,7 @@ from recrawl.sources.remote import Walk
 from recrawl.sources.schedule import why_wait
 from recrawl.steps.ingest import ingest_batches
 from recrawl.web.client import Client
+from recrawl.web.pauses import Pauses
 from recrawl.words import counted
 
 SOURCES_AT_ONCE = 8
@@ -88,7 +89,7 @@ async def _read_all(home: Home, readings: list[Reading], allow_private: bool) ->
                 await Walk(client, reading, settings.hosts).run()
         return datetime.now(UTC)
 
-    async with Client(settings.http, settings.for_host) as client:
+    async with Client(settings.http, settings.for_host, Pauses(home.root)) as client:
         return await asyncio.gather(*map(read, readings))
 
 

@@ -10,8 +10,9 @@ from typing import Self
 from recrawl.settings.fetching import Headers, Http
 from recrawl.settings.planning import Host
 from recrawl.transforms.history.urls import canonical
-from recrawl.web.headers import reveal
-from recrawl.web.pacing import Pace
+from recrawl.web.headers import reveal, stated_charge
+from recrawl.web.pacing import Pace, pause_seconds, throttles
+from recrawl.web.pauses import Pauses
 from recrawl.web.reply import REDIRECTS, Reply
 from recrawl.web.robots import MAX_ROBOTS_BYTES, Robots
 from recrawl.web.wire import Wire
@@ -26,7 +27,14 @@ class Client:
     `requests` and `bytes` count all that it has done, robots.txt and redirects too.
     """
 
-    def __init__(self, http: Http, for_host: Callable[[str], Host] = lambda _: Host()) -> None:
+    def __init__(
+        self,
+        http: Http,
+        for_host: Callable[[str], Host] = lambda _: Host(),
+        pauses: Pauses | None = None,
+        credits_header: str | None = None,
+    ) -> None:
+        self._pauses, self._credits_header = pauses or Pauses(), credits_header
         self.requests = self.bytes = 0
         self._http, self._for_host = http, for_host
         self._wire = Wire(http)
@@ -76,6 +84,7 @@ class Client:
             own = self._for_host(host).delay
             delay = self._http.delay if own is None else own
             self._paces[host] = Pace(delay.total_seconds(), self._http.host_connections)
+            self._paces[host].hold(self._pauses.seconds_left(host))
         return self._paces[host]
 
     def _headers_for(self, url: str, asked: str) -> dict[str, str]:
@@ -93,7 +102,11 @@ class Client:
             if not granted:
                 return Reply(url, failure="parked", error=f"{host} asks for a pause of {pace.wait_seconds:.0f} s")
             reply = await self._wire.exchange(url, headers, max_bytes)
-            pace.heed(reply)
+            if throttles(reply):
+                pace.hold(pause_seconds(reply))
+                self._pauses.keep(host, pace.held_seconds)
+        if self._credits_header and (charge := stated_charge(reply.headers, self._credits_header)) is not None:
+            reply = replace(reply, credits=charge, own_credits=charge)
         self.requests += reply.requests
         self.bytes += reply.bytes
         return reply
@@ -138,7 +151,9 @@ def _charged(reply: Reply, *others: Reply) -> Reply:
     if not others:
         return reply
     every = (reply, *others)
-    return replace(reply, requests=sum(each.requests for each in every), bytes=sum(each.bytes for each in every))
+    return replace(
+        reply, **{cost: sum(getattr(each, cost) for each in every) for cost in ("requests", "bytes", "credits")}
+    )
 
 
 def host_of(url: str) -> str:

@@ -1,5 +1,6 @@
-"""The headers that are sent, and the ones that tell a client to wait."""
+"""The headers that are sent, and the ones that tell a client to wait or what it paid."""
 
+import math
 import os
 import re
 from datetime import UTC, datetime
@@ -11,6 +12,8 @@ from pydantic import SecretStr
 from recrawl.errors import RecrawlError
 
 _FIELD_VALUE = re.compile(r"[!-~\x80-\xff]([ -~\t\x80-\xff]*[!-~\x80-\xff])?")
+_NUMBER = re.compile(r"[0-9]+(\.[0-9]+)?")
+_FIRST_UNIX_TIME = 1e9  # as a wait it would be 31 years
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
@@ -32,13 +35,22 @@ def reveal(secret: SecretStr, setting: str) -> str:
 
 
 def retry_after_seconds(headers: httpx.Headers) -> float | None:
-    """How long Retry-After asks for. A date is read against the server's own clock."""
+    """How long Retry-After asks for. A date, or a Unix time, is read against the server's own clock."""
     given = headers.get("retry-after", "").strip()
-    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", given):
-        return float(given)
-    if (until := _date(given)) is None:
+    if _NUMBER.fullmatch(given):
+        if (until := float(given)) < _FIRST_UNIX_TIME:
+            return until
+        until /= 1000 if until >= 1000 * _FIRST_UNIX_TIME else 1  # milliseconds
+    elif date := _date(given):
+        until = date.timestamp()
+    else:
         return None
-    return max((until - (_date(headers.get("date", "")) or datetime.now(UTC))).total_seconds(), 0.0)
+    return max(until - (_date(headers.get("date", "")) or datetime.now(UTC)).timestamp(), 0.0)
+
+
+def stated_charge(headers: httpx.Headers, name: str) -> float | None:
+    given = next(iter(headers.get_list(name)), "").strip()
+    return float(given) if _NUMBER.fullmatch(given) and math.isfinite(float(given)) else None
 
 
 def _date(text: str) -> datetime | None:

@@ -19,6 +19,11 @@ def throttles(reply: Reply) -> bool:
     return reply.status == 429 or (reply.status == 503 and "retry-after" in reply.headers)
 
 
+def pause_seconds(throttled: Reply) -> float:
+    asked = retry_after_seconds(throttled.headers)
+    return _UNSTATED_HOLD_SECONDS if asked is None else asked
+
+
 class Pace:
     def __init__(self, delay_seconds: float, connections: int) -> None:
         self.delay_seconds = delay_seconds
@@ -51,10 +56,5 @@ class Pace:
             yield True
             self._last_used = monotonic()
 
-    def heed(self, reply: Reply) -> None:
-        if throttles(reply):
-            asked = retry_after_seconds(reply.headers)
-            self.hold(_UNSTATED_HOLD_SECONDS if asked is None else min(asked, _MAX_HOLD_SECONDS))
-
     def hold(self, seconds: float) -> None:
-        self._held_until = max(self._held_until, monotonic() + seconds)
+        self._held_until = max(self._held_until, monotonic() + min(seconds, _MAX_HOLD_SECONDS))

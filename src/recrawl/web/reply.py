@@ -32,8 +32,8 @@ _ASCII = bytes(range(0x20, 0x7F))
 class Reply:
     """The last exchange of a request. `status` is None if no response came, and may be 200 beside an `error`.
 
-    Header values are Latin-1, so that they can be sent back byte for byte. `requests` and `bytes` are all that the
-    request cost, with its `redirects` and any robots.txt; `own_bytes` is this exchange alone.
+    Header values are Latin-1, so that they can be sent back byte for byte. `requests`, `bytes` and `credits` are all
+    that the request cost, with its `redirects` and any robots.txt. `own_bytes` and `own_credits` are this exchange's.
     """
 
     url: str
@@ -45,6 +45,8 @@ class Reply:
     redirects: tuple["Reply", ...] = ()
     requests: int = 0
     own_bytes: int = 0
+    credits: float = 0.0
+    own_credits: float | None = None  # if the response stated its charge
     sent: bool = False
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     elapsed_ms: int = 0
