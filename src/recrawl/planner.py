@@ -9,6 +9,7 @@ from recrawl.budget import Budget
 from recrawl.errors import RecrawlError
 from recrawl.readers.conform import conform
 from recrawl.settings import Settings
+from recrawl.sources.catalog import Known
 from recrawl.sources.schedule import due_in_plan
 from recrawl.tables import REJECTS, TIME_COLUMN, URL_STATS, Batch, Table, schema_of
 from recrawl.transforms import census
@@ -64,7 +65,10 @@ class Planner:
         scored, crawl, _ = self._score(as_of, budget)
         occasion = crawl.occasion
         offered = selection.offer(scored, occasion)
-        due = due_in_plan(self._settings.sources, occasion.reads, crawl.model.sources, occasion.as_of, occasion.cycle)
+        known = Known.of(lambda table: getattr(self._state, table).lazy())
+        due = due_in_plan(
+            self._settings.sources, occasion.reads, crawl.model.sources, occasion.as_of, occasion.cycle, known
+        )
         made = plan.assemble(offered, crawl, due)
         for warning in notes.warnings(made, offered, notes.tally(scored), crawl):
             if warning not in self._warned:

@@ -71,6 +71,7 @@ READS = schema_of(
         "requests": pl.Int64,
         "bytes": pl.Int64,
         "error": pl.String,
+        "files": pl.Int64,  # that it took, even if the user's own fetcher made the requests
     }
 )
 REJECTS = schema_of({"line": pl.Int64, "reason": pl.String, "content": pl.String})

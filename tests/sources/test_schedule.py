@@ -6,7 +6,8 @@ import pytest
 from recrawl import Settings
 from recrawl.errors import RecrawlError
 from recrawl.settings.sources import Source
-from recrawl.sources.schedule import due_in_plan, why_wait
+from recrawl.sources.catalog import expand
+from recrawl.sources.schedule import choose, due_in_plan
 from recrawl.tables import READS
 
 URL, DAY = "https://shop.example/sitemap.xml", timedelta(days=1)
@@ -15,12 +16,16 @@ LAST = datetime(2025, 3, 10, tzinfo=UTC)
 
 def nightly(entries, **columns):
     rows = [{"read_at": LAST - night * DAY, "entries": count} for night, count in enumerate(reversed(entries))]
-    return pl.DataFrame([{"source": URL, "kind": "urlset", **row, **columns} for row in rows], schema=READS)
+    return pl.DataFrame(
+        [{"source": URL, "kind": "urlset", "complete": True, **row, **columns} for row in rows], schema=READS
+    )
 
 
 def waits(reads, days, verdict="useless", **settings):
     verdicts = pl.DataFrame({"source": [URL], "verdict": [verdict]})
-    return why_wait(Source(url=URL, **settings), reads, verdicts, LAST + days * DAY, DAY) is not None
+    return (
+        choose(expand([Source(url=URL, **settings)], reads), verdicts, LAST + days * DAY, DAY)["waits"][0] is not None
+    )
 
 
 def test_a_useless_source_rests_unless_it_brings_new_urls():
@@ -34,6 +39,14 @@ def test_a_useless_source_rests_unless_it_brings_new_urls():
 def test_every_allows_for_a_run_that_starts_early_and_for_a_failed_read():
     assert [waits(nightly([5]), days, every="3d") for days in (2, 2.99)] == [True, False]
     assert not waits(nightly([0]), 0, every="3d")
+
+
+def test_a_matched_page_that_fails_is_tried_less_and_less_often():
+    def rests(nights, days):
+        return waits(nightly([5] + [0] * nights, complete=False), days, "broken", match=URL)
+
+    assert [rests(2, 1), rests(9, 3), rests(9, 4), rests(99, 6), rests(99, 7)] == [False, True, False, True, False]
+    assert not waits(nightly([5] + [0] * 99, complete=False), 1, "broken")
 
 
 def test_plan_rows_name_the_first_page_and_cost_what_the_last_read_did():
@@ -51,6 +64,9 @@ def test_plan_rows_name_the_first_page_and_cost_what_the_last_read_did():
         ("https://me:secret@shop.example/sitemap.xml", "password"),
         ({"url": URL, "fields": ".price"}, "set items"),
         ({"url": "https://shop.example/", "in_plan": True}, "itself"),
+        ({"url": URL, "match": "https://shop.example/c/*"}, "not both"),
+        ({"match": "/c/*"}, "after its host"),
+        ({"match": "https://shop.example*/"}, "after its host"),
         ({"url": URL, "item": "li"}, "did you mean 'items'"),
     ],
 )

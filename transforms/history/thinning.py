@@ -53,6 +53,7 @@ def reads_of(signals: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:
         entries=pl.col("total") - pl.col("total").shift(fill_value=0),
         **dict.fromkeys(("unchanged", "requests", "bytes"), pl.lit(0, pl.Int64)),
         error=pl.lit(None, READS["error"]),
+        files=pl.lit(None, READS["files"]),
     )
 
 
@@ -68,6 +69,31 @@ def thin(new: pl.DataFrame, new_reads: pl.DataFrame, stored: pl.DataFrame, store
     added = rows.filter(pl.when(given).then(~spared).otherwise((pl.col("origin") != _STORED) & ~pl.col("repeat")))
     unchanged = rows.filter(given & spared).group_by(_READ).agg(unchanged=pl.len().cast(pl.Int64))
     return Thinned(added.select(KEYED_SIGNALS.names()).sort("key", "source", "seen_at"), unchanged)
+
+
+def under_first_page(new: pl.DataFrame, stored: pl.DataFrame, pages: pl.DataFrame) -> pl.DataFrame:
+    """The new rows, each under the page of its listing that first showed the item, so that a shift is no move.
+
+    `pages` has the `listing` of each `source` that is a page of one.
+    """
+    pages, named = pages.select("source", "listing"), ["source", "key", "seen_at"]
+    shown = pl.concat(rows.select(named).sort("seen_at", "source") for rows in (stored, new))
+    shown = shown.join(pages, on="source", maintain_order="left").unique(["listing", "key"], keep="first")
+    rows = new.join(pages, on="source", how="left")
+    rows = rows.join(shown.select("listing", "key", first="source"), on=["listing", "key"], how="left")
+    return rows.with_columns(source=pl.coalesce("first", "source")).select(new.columns)
+
+
+def by_listing(reads: pl.DataFrame, pages: pl.DataFrame) -> pl.DataFrame:
+    """The reads as `thin` is to take them. An item has left a page only if all its listing was read, and lacks it.
+
+    `pages` also says which are `needed` for that: one past the end holds nothing, and need not be read.
+    """
+    times = reads.filter(pl.col("kind") != TABLE).join(pages, on="source").select("listing", "read_at").unique()
+    every = times.join(pages, on="listing").join(reads, on=_READ, how="left")
+    whole = pl.col("complete").fill_null(~pl.col("needed")).all().over("listing", "read_at")
+    every = every.with_columns(complete=whole, kind=pl.col("kind").fill_null("listing")).select(reads.columns)
+    return pl.concat([reads.join(every, on=_READ, how="anti"), every])
 
 
 def rebase(removed_signals: pl.DataFrame, kept_signals: pl.DataFrame, kept_reads: pl.DataFrame) -> pl.DataFrame:

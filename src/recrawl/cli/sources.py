@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-SHOWN_ENTRIES = 20
+SHOWN_ENTRIES, SHOWN_READS = 20, 100
 
 
 @app.command()
@@ -38,7 +38,9 @@ def poll(
     for warning in polled.warnings:
         warn(warning)
     if len(polled.reads):
-        show_table(polled.reads.drop("error"))
+        show_table(polled.reads.drop("error").head(SHOWN_READS))
+    if len(polled.reads) > SHOWN_READS:
+        say(f"and {len(polled.reads) - SHOWN_READS:,} more, in the view `reads`")
     for source, why in polled.skipped.items():
         say(f"skipped {source}: {why}")
     say(polled)
@@ -59,9 +61,11 @@ def peek(
     """Show what a sitemap, feed or listing holds, and try selectors."""
     from recrawl.settings import Settings, allowing_private, load_settings
     from recrawl.sources import peek as peeking
+    from recrawl.sources.saved_pages import page_at
 
     settings = allowing_private(load_settings(home / "recrawl.toml"), allow_private)
-    configured = next((each.model_dump() for each in settings.sources if each.url == where), {"url": where})
+    named = next((each for each in settings.sources if each.url == where), None) or page_at(where, settings.sources)
+    configured = named.model_dump(exclude={"match"}) if named else {"url": where}
     given = {"base_url": base_url, "items": items, "link": link, "next": next_page}
     given_fields = {"fields": dict(map(_named_field, field))} if field else {}
     try:

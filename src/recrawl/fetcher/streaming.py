@@ -29,7 +29,8 @@ def _placeholder(hole: LexborNode) -> list[LexborNode]:
     """What is shown meanwhile: all up to the comment that closes the hole's boundary, if it opens one."""
     if hole.prev is None or hole.prev.comment_content != "$?":
         return []
-    nodes, node, depth = [], hole.next, 1
+    nodes: list[LexborNode] = []
+    node, depth = hole.next, 1
     while node is not None:
         mark = node.comment_content or ""
         if not (depth := depth + mark.startswith("$") - (mark == "/$")):

@@ -1,5 +1,6 @@
 """Settings for sitemaps, feeds and listings."""
 
+import re
 from datetime import timedelta
 from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
@@ -18,9 +19,10 @@ def _named(given: object) -> object:
 
 
 class Source(Section):
-    """`[[sources]]`: one sitemap, feed or listing."""
+    """`[[sources]]`: one sitemap, feed or listing, or with `match` every listing page that a pattern fits."""
 
     url: Annotated[Location, StringConstraints(strip_whitespace=True, min_length=1)]
+    match: Text | None = None
     base_url: Text | None = None
     every: Duration | None = None
     in_plan: bool = False
@@ -34,10 +36,17 @@ class Source(Section):
     @model_validator(mode="before")
     @classmethod
     def _a_url_is_enough(cls, given: Any) -> Any:
+        if isinstance(given, dict) and isinstance(given.get("match"), str):
+            return {"url": given["match"], **given}  # the pattern names the block
         return {"url": given} if isinstance(given, str) else given
 
     @model_validator(mode="after")
     def _is_usable(self) -> Self:
+        if self.match is not None:
+            if self.match != self.url:
+                raise ValueError("give either url or match, not both")
+            if not re.match(r"(?i)https?://[^/*]+/", self.match) or re.search(r"\{(page|offset)\}", self.match):
+                raise ValueError('match is a URL with * after its host, such as "https://shop.example/category/*"')
         if "://" in self.url and not _on_the_web(self.url):
             raise ValueError(f"{self.url!r} is neither an http(s) URL nor a path")
         if not self.is_local and "@" in urlsplit(self.url).netloc:
@@ -59,14 +68,18 @@ class Source(Section):
     @property
     def is_site(self) -> bool:
         """Whether it stands for the sitemaps that a site's robots.txt names."""
-        if self.is_local or self.items or self.next:
+        if self.is_local or self.items or self.next or self.match:
             return False
         parts = urlsplit(self.url)
         return parts.path in ("", "/", "/robots.txt") and not parts.query
 
     @property
     def is_numbered(self) -> bool:
-        return "{page}" in self.url or "{offset}" in self.url
+        return self.match is None and ("{page}" in self.url or "{offset}" in self.url)
+
+    def page(self, url: str) -> Self:
+        """One of the pages that `match` fits, as a source with these settings."""
+        return self.model_copy(update={"url": url})
 
     def page_url(self, page: int = 1, offset: int = 0) -> str:
         return self.url.replace("{page}", str(page)).replace("{offset}", str(offset))

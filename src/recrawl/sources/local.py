@@ -34,7 +34,8 @@ def read_files(reading: Reading, files: Iterable[LogFile], look_beside: bool = F
             file = queue.popleft()
             reading.expect(1)
             document = open_file(file, reading.source)
-            if document.kind == "listing" and not (document.items or document.final or reading.source.is_numbered):
+            may_be_blank = document.final or reading.source.is_numbered or reading.source.match
+            if document.kind == "listing" and not (document.items or may_be_blank):
                 document = document.failing(document.problem or f"items ({reading.source.items}) matches nothing")
             reading.cache.save(file.name, Copy(document, file.name))
             reading.add(file.name, document)
@@ -46,6 +47,10 @@ def read_files(reading: Reading, files: Iterable[LogFile], look_beside: bool = F
                     queue.append(LogFile(beside, stamp=""))
     except LimitError as limit:
         reading.problems.insert(0, str(limit))
+    # Files that claim to be one page, as their canonical links may, are the whole listing.
+    if len(known) > 1:
+        reading.next_page = None
+    linked -= {reading.next_page}
     # A saved file may have any name, so the files can only be counted: each but the first is linked to.
     if (missing := len(linked) + 1 - len(known)) > 0:
         reading.problems.append(f"{missing:,} of the files that it links to are not among those read")

@@ -12,12 +12,14 @@ import polars as pl
 from recrawl.settings.sources import Source
 from recrawl.sources.cache import Cache
 from recrawl.sources.document import INDEXES, Document
+from recrawl.sources.paging import is_sibling, place_of
 from recrawl.tables import READS, TIME, Batch
 from recrawl.transforms.history.thinning import FEEDS
 
 MAX_DEPTH = 5  # of indexes within indexes. The protocol allows one, and real sites have two or three.
 USUAL_SHARE = 0.9  # a field that so many of a listing's items had cannot vanish unless its selector has broken
-SHOWN_WARNINGS = 3
+SHOWN_WARNINGS = 3  # of one source
+SHOWN_COMPLAINTS = 50  # of all
 
 
 class LimitError(Exception):
@@ -37,6 +39,10 @@ class Reading:
         self._kinds: list[str] = []
         self._filled: Counter[str] = Counter()
         self.entries = 0
+        # Of a page that a pattern matched:
+        self.keys: list[int] = []
+        self.next_page: str | None = None  # the link to the page after it, which is a source of its own
+        self.blank = False  # it answered, with no items
 
     @property
     def kind(self) -> str:
@@ -74,6 +80,11 @@ class Reading:
 
     def add(self, location: str, document: Document) -> None:
         """Take in a file, which the cache holds if it has any entries."""
+        if self.source.match:
+            self.keys += document.entries["key"].to_list()
+            self.blank = not self.keys and (document.final or (document.complete and not document.items))
+            if document.next_url and self.keys and is_sibling(self.source, document.next_url):
+                self.next_page = document.next_url
         if document.problem is not None:
             self.fail(location, document.problem)
         for warning in document.warnings:
@@ -94,6 +105,10 @@ class Reading:
             items = self.source.items
             self.problems.append(f"items ({items}) matches nothing" if items else "it lists no URL")
 
+    def end(self, problem: str | None = None) -> None:
+        """Close a page that shows nothing. With no problem, it lies past the end of its listing."""
+        self.problems, self._kinds = [problem] if problem else [], ["listing"]
+
     def batches(self, read_at: datetime) -> Iterator[Batch]:
         """The signals, a file at a time, and then the read itself."""
         keys = pl.Series(dtype=pl.UInt64)
@@ -103,7 +118,7 @@ class Reading:
             yield Batch("signals", _signals(entries, self.source.url, read_at))
         read = {"source": self.source.url, "read_at": read_at, "kind": self.kind, "complete": not self.problems}
         counts = {"entries": keys.n_unique(), "unchanged": 0, "requests": self.requests, "bytes": self.bytes}
-        yield Batch("reads", pl.DataFrame([{**read, **counts, "error": self.error}], schema=READS))
+        yield Batch("reads", pl.DataFrame([{**read, **counts, "error": self.error, "files": self.files}], schema=READS))
 
     def _check_fields(self) -> None:
         fields, outline = self.source.fields, self.cache.load_outline()
@@ -121,6 +136,23 @@ class Reading:
 
     def _about(self, location: str, text: str) -> str:
         return text if location == self.source.url else f"{location}: {text}"
+
+
+def abridged(complaints: list[str]) -> list[str]:
+    more = len(complaints) - SHOWN_COMPLAINTS
+    return complaints[:SHOWN_COMPLAINTS] + [f"and {more:,} more; the view `reads` has each source's error"] * (more > 0)
+
+
+def mark_ends(pages: list[Reading]) -> int | None:
+    """If a listing's last page with items links nowhere, give its number, and excuse the blank pages after it."""
+    numbers = {page: place_of(page.source.url)[1] for page in pages}
+    last = max((page for page in pages if page.entries), key=numbers.__getitem__, default=None)
+    if last is None or last.next_page or last.problems:
+        return None
+    for page in pages:
+        if page.blank and numbers[page] > numbers[last]:
+            page.end()
+    return numbers[last]
 
 
 def _signals(entries: pl.DataFrame, source: str, seen_at: datetime) -> pl.DataFrame:

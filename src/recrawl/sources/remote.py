@@ -10,6 +10,7 @@ import polars as pl
 
 from recrawl.sources.cache import Copy
 from recrawl.sources.document import INDEXES, MAX_BYTES, Document
+from recrawl.sources.paging import place_of
 from recrawl.sources.parse import parse
 from recrawl.sources.reading import MAX_DEPTH, LimitError, Reading
 from recrawl.transforms.history.thinning import FEEDS
@@ -60,6 +61,8 @@ class Walk:
             return
         self._reading.expect(1)
         root = await self._open(url, named=True)
+        if self._source.match and root.url != url and place_of(url)[1] > max(place_of(root.url)[1], 1):
+            root = Copy(Document("listing", problem=f"redirects to {root.url}", final=True), url)
         self._reading.add(url, root.document)
         if root.document.kind in INDEXES:
             await self._sitemaps(self._children(root), depth=1)
@@ -104,6 +107,8 @@ class Walk:
     async def _linked_pages(self, page: Copy) -> None:
         """Follow the links to the next page. The last page may link to itself, or back to the first."""
         while (url := page.document.next_url) and url not in self._asked and url not in self._found:
+            if url == self._reading.next_page:
+                return
             self._reading.expect(1)
             found = len(self._found)
             page = await self._open(url)

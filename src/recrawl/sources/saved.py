@@ -5,8 +5,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from itertools import count
 from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
+
+import polars as pl
 
 from recrawl.errors import RecrawlError
 from recrawl.readers.files import LogFile
@@ -14,7 +17,9 @@ from recrawl.settings import Settings
 from recrawl.settings.sources import Source
 from recrawl.sources.cache import Cache
 from recrawl.sources.local import open_file, read_files
-from recrawl.sources.reading import Reading
+from recrawl.sources.paging import place_of
+from recrawl.sources.reading import Reading, abridged
+from recrawl.sources.saved_pages import implied, page_at, page_in
 from recrawl.tables import Batch
 from recrawl.transforms.history.thinning import FEEDS
 from recrawl.transforms.history.urls import canonical
@@ -22,40 +27,77 @@ from recrawl.web.client import origin_of
 
 log = logging.getLogger("recrawl")
 
+_SAY_WHICH = "name each file by its percent-encoded URL, or give the URL with --source"
 _DATE_IN_NAME = re.compile(r"[-_.]?20\d\d-?\d\d-?\d\d(?:[T_-]?\d\d[-:]?\d\d(?:[-:]?\d\d)?Z?)?[-_]?")
 
 
 def read_saved(
-    files: list[LogFile], name: str | None, seen_at: datetime | None, settings: Settings, scratch: Path
+    files: list[LogFile],
+    name: str | None,
+    seen_at: datetime | None,
+    settings: Settings,
+    catalog: pl.DataFrame,
+    scratch: Path,
 ) -> Iterator[Batch]:
     """With the name of a source, the files are one read of it. With none, those of each site in each folder are."""
-    reads = [(_named(name, settings), files)] if name else _sorted_out(files, settings)
+    folders = count()
+
+    def blank(source: Source) -> Reading:
+        return Reading(source, Cache(scratch / str(next(folders))))
+
+    reads = [(_named(name, settings), files)] if name else _sorted_out(files, settings, set(catalog["source"]))
+    # The pages of a listing that were saved together are read at one time.
+    together: defaultdict[object, list[tuple[Reading, list[LogFile]]]] = defaultdict(list)
     for number, (source, its_files) in enumerate(reads):
-        reading = Reading(source, Cache(scratch / str(number)))
-        read_files(reading, its_files)
-        if reading.error and not reading.entries:
+        read_files(reading := blank(source), its_files)
+        if reading.error and not reading.entries and (name or not source.match):
             raise RecrawlError(reading.error)
-        for complaint in reading.complaints():
-            log.warning(complaint)
-        times = sorted(map(_modified_at, its_files))
+        place = (PurePosixPath(its_files[0].name).parent, place_of(source.url)[0]) if source.match else number
+        together[place].append((reading, its_files))
+    linking = {each.source.match for group in together.values() for each, _ in group if each.next_page}
+    pages = catalog.filter("matched", "active", ~pl.col("ended"))
+    live = dict(pages.group_by("listing").agg("source").iter_rows())
+
+    complaints: list[str] = []
+    for group in together.values():
+        readings, source = [each for each, _ in group], group[0][0].source
+        unsaved = implied(readings, live, source.match in linking) if source.match else {}
+        complaints += [line for reading in readings for line in reading.complaints()]
+        for url, problem in unsaved.items():
+            readings.append(page := blank(source.page(url)))
+            page.end(problem)
+        times = sorted(_modified_at(file) for _, its_files in group for file in its_files)
         if seen_at is None and times[-1] - times[0] > settings.cycle:
-            log.warning(f"{source.url}: files saved more than a cycle apart are taken as one read, at the last time")
-        yield from reading.batches(seen_at or times[-1])
+            complaints.append(
+                f"{source.url}: files saved more than a cycle apart are taken as one read, at the last time"
+            )
+        for reading in readings:
+            yield from reading.batches(seen_at or times[-1])
+    for complaint in abridged(complaints):
+        log.warning(complaint)
 
 
 def _named(name: str, settings: Settings) -> Source:
-    """The configured source, with its selectors, that has this name or this first page."""
+    """The configured source, with its selectors, that has this name or this first page, or whose pattern fits it."""
     for source in settings.sources:
         if name == source.url or (canonical(name) or name) == canonical(source.page_url()):
+            if source.match:
+                raise RecrawlError(f"{name} stands for many pages: {_SAY_WHICH}")
             return source
-    return Settings(sources=[name]).sources[0]
+    return page_at(name, settings.sources) or Settings(sources=[name]).sources[0]
 
 
-def _sorted_out(files: list[LogFile], settings: Settings) -> list[tuple[Source, list[LogFile]]]:
+def _sorted_out(files: list[LogFile], settings: Settings, known: set[str]) -> list[tuple[Source, list[LogFile]]]:
     groups: defaultdict[tuple[PurePosixPath, str, bool], list[LogFile]] = defaultdict(list)
+    pages: dict[tuple[PurePosixPath, str], tuple[Source, list[LogFile]]] = {}
+    named = {canonical(source.page_url()) for source in settings.sources if not source.match}
     for file in files:
-        groups[PurePosixPath(file.name).parent, *_origin(file, settings)].append(file)
-    reads = []
+        folder = PurePosixPath(file.name).parent
+        if (page := page_in(file, settings.sources, known)) and page.url not in named:
+            pages.setdefault((folder, page.url), (page, []))[1].append(file)
+        else:
+            groups[folder, *_origin(file, settings)].append(file)
+    reads = list(pages.values())
     for (_, origin, _), its_files in groups.items():
         name = origin
         if not any(origin == source.url for source in settings.sources if _is_saved_by_user(source)):
@@ -74,9 +116,12 @@ def _origin(file: LogFile, settings: Settings) -> tuple[str, bool]:
     fitting = [
         source
         for source in filter(_is_saved_by_user, settings.sources)
-        if (_selectors_fit(file, source) if source.items else f"{source.url}/".startswith(f"{site}/"))
+        if (_selectors_fit(file, source) if source.items or source.match else f"{source.url}/".startswith(f"{site}/"))
     ]
     fitting = [each for each in fitting if urlsplit(each.url).path.endswith(f"/{Path(file.name).name}")] or fitting
+    if fitting and all(each.match for each in fitting):
+        raise RecrawlError(f"{file.name} could be any page of {fitting[0].url}: {_SAY_WHICH}")
+    fitting = [each for each in fitting if not each.match]
     if len(fitting) > 1:
         raise RecrawlError(f"{file.name} could be of {fitting[0].url} or {fitting[1].url}: say which with --source")
     if fitting:
@@ -87,7 +132,7 @@ def _origin(file: LogFile, settings: Settings) -> tuple[str, bool]:
 
 
 def _is_saved_by_user(source: Source) -> bool:
-    return source.in_plan or source.items is not None
+    return source.in_plan or source.items is not None or source.match is not None
 
 
 def _selectors_fit(file: LogFile, source: Source) -> bool:

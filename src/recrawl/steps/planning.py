@@ -14,6 +14,7 @@ from recrawl.home.folder import Change, Home
 from recrawl.home.parts import RESULTS, STATE, Part, Parts, within, write_part
 from recrawl.settings import Settings
 from recrawl.settings.planning import Policy
+from recrawl.sources.catalog import Known
 from recrawl.sources.schedule import due_in_plan
 from recrawl.steps import folding, publishing
 from recrawl.steps.runner import Runner
@@ -93,7 +94,7 @@ def make_plan(home: Home, request: Request, runner: Runner | None = None) -> Sum
         scored = runner.over_shards(
             "score", partial(_score, replace(job, occasion=light.occasion), light, prices), job.shards
         )
-        made, summary = runner.step("select", _select, scored, crawl)
+        made, summary = runner.step("select", _select, scored, crawl, job.parts)
 
         change.swap(change.parts.of(*RESULTS), (each.part for each in scored))
         change.add("sample", sample)
@@ -164,7 +165,7 @@ def _score(job: _Job, crawl: Crawl, prices: dict[str, float], shard: int) -> _Sc
     return _Scored(write_part(job.parts.root, "scores", kept), path, offered.demand, notes.tally(scored))
 
 
-def _select(scored: list[_Scored], crawl: Crawl) -> tuple[plan.Plan, Summary]:
+def _select(scored: list[_Scored], crawl: Crawl, parts: Parts) -> tuple[plan.Plan, Summary]:
     occasion = crawl.occasion
     offers: list[Offer] = []
     for each in scored:
@@ -172,7 +173,8 @@ def _select(scored: list[_Scored], crawl: Crawl) -> tuple[plan.Plan, Summary]:
             offers = [selection.combine(offers, occasion)]
         offers.append(Offer(pl.read_parquet(each.candidates, glob=False), each.demand))
     offered = selection.combine(offers, occasion)
-    due = due_in_plan(occasion.settings.sources, occasion.reads, crawl.model.sources, occasion.as_of, occasion.cycle)
+    sources, known = occasion.settings.sources, Known.of(parts.scan)
+    due = due_in_plan(sources, occasion.reads, crawl.model.sources, occasion.as_of, occasion.cycle, known)
     made = plan.assemble(offered, crawl, due)
     tallies = pl.concat(each.tally for each in scored)
     return made, summarize(made, tallies, notes.warnings(made, offered, tallies, crawl), occasion)

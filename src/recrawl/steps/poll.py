@@ -2,8 +2,11 @@
 
 import asyncio
 import shutil
+from collections import defaultdict
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
+from itertools import chain, repeat
 from pathlib import Path
 
 import polars as pl
@@ -15,15 +18,19 @@ from recrawl.settings import allowing_private
 from recrawl.settings.sources import Source
 from recrawl.sources.cache import Cache
 from recrawl.sources.local import read_local
-from recrawl.sources.reading import Reading
+from recrawl.sources.reading import Reading, abridged
 from recrawl.sources.remote import Walk
-from recrawl.sources.schedule import why_wait
+from recrawl.sources.schedule import choose
+from recrawl.sources.shop import Shop
 from recrawl.steps.ingest import ingest_batches
+from recrawl.steps.signals import catalog_of
 from recrawl.web.client import Client
 from recrawl.web.pauses import Pauses
 from recrawl.words import counted
 
 SOURCES_AT_ONCE = 8
+
+Done = tuple[Reading, datetime]  # and when it ended, or its listing did
 
 
 @dataclass(frozen=True)
@@ -52,45 +59,82 @@ def poll(home: Home, allow_private: bool = False, force: bool = False) -> Polled
     except Timeout:
         raise TransientError(f"another poll of {home.root} is running") from None
     with lock:
-        skipped = _not_due(home, force)
-        due = [source for source in home.settings.sources if source.url not in skipped]
-        readings = [Reading(source, Cache(folder / Cache.name_for(source))) for source in due]
+        chosen = _choose(home, force)
         # The home is not locked meanwhile: requests can take an hour.
-        times = asyncio.run(_read_all(home, readings, allow_private))
-        if readings:
-            batches = (batch for each, time in zip(readings, times, strict=True) for batch in each.batches(time))
-            ingest_batches(home, "poll", batches)
+        done, stops = asyncio.run(_read_all(home, folder, chosen, allow_private))
+        readings = [reading for reading, _ in done]
+        if done:
+            ingest_batches(home, "poll", (batch for reading, time in done for batch in reading.batches(time)))
         _tidy(folder, home.settings.sources, readings)
-    warnings = (text for each in readings for text in each.complaints())
-    return Polled(_recorded(home, due, times), skipped, tuple(warnings))
+    warnings = abridged([text for each in readings for text in each.complaints()])
+    recorded = _recorded(home, [each.source for each in readings], [time for _, time in done])
+    unread = chosen.join(recorded, on="source", how="anti", maintain_order="left")
+    return Polled(recorded, _skipped(unread, home), (*_unmatched(chosen, home), *stops, *warnings))
 
 
-def _not_due(home: Home, force: bool) -> dict[str, str]:
-    reads, verdicts = home.scan("reads").collect(), home.scan("source_stats").collect()
-    now, cycle = datetime.now(UTC), home.settings.cycle
-
-    def reason(source: Source) -> str | None:
-        if source.in_plan:
-            return "left to your fetcher, through the plan"
-        return None if force else why_wait(source, reads, verdicts, now, cycle)
-
-    return {source.url: why for source in home.settings.sources if (why := reason(source))}
+def _choose(home: Home, force: bool) -> pl.DataFrame:
+    verdicts = home.scan("source_stats").collect()
+    chosen = choose(catalog_of(home), verdicts, datetime.now(UTC), home.settings.cycle)
+    theirs = pl.when("in_plan").then(pl.lit("left to your fetcher, through the plan"))
+    return chosen.with_columns(waits=theirs.when(~(pl.col("active") & force)).then("waits"))
 
 
-async def _read_all(home: Home, readings: list[Reading], allow_private: bool) -> list[datetime]:
-    """Fill the readings, and give the time at which each ended."""
+def _skipped(unread: pl.DataFrame, home: Home) -> dict[str, str]:
+    """Why sources were not read. A pattern's pages are counted, not named."""
+    reasons: defaultdict[str, list[str]] = defaultdict(list)
+    for block, why, pages in unread.drop_nulls("waits").group_by("block", "waits", maintain_order=True).len().rows():
+        source = home.settings.sources[block]
+        reasons[source.url].append(f"{why} ({counted(pages, 'page')})" if source.match else why)
+    return {name: "; ".join(each) for name, each in reasons.items()}
+
+
+def _unmatched(chosen: pl.DataFrame, home: Home) -> list[str]:
+    found = set(chosen["block"])
+    return [
+        f"{source.url}: no known URL matches; name its listing pages in a pages table, or add a sitemap that lists them"
+        for block, source in enumerate(home.settings.sources)
+        if block not in found
+    ]
+
+
+async def _read_all(
+    home: Home, folder: Path, chosen: pl.DataFrame, allow_private: bool
+) -> tuple[list[Done], list[str]]:
+    """Read what is due, and say of any pattern why not all of its pages were read."""
     settings, turns = allowing_private(home.settings, allow_private), asyncio.Semaphore(SOURCES_AT_ONCE)
+    stops: list[str] = []
 
-    async def read(reading: Reading) -> datetime:
+    async def read(source: Source, cache: Path) -> Reading:
+        reading = Reading(source, Cache(cache / Cache.name_for(source) if source.match else cache))
         async with turns:
-            if reading.source.is_local:
+            if source.is_local:
                 await asyncio.to_thread(read_local, reading, home.root)
             else:
                 await Walk(client, reading, settings.hosts).run()
-        return datetime.now(UTC)
+        return reading
 
+    async def read_block(block: Source, rows: pl.DataFrame) -> list[Done]:
+        cache, due = folder / Cache.name_for(block), rows.filter(pl.col("waits").is_null())
+        if not block.match:
+            return [(await read(block, cache), datetime.now(UTC))] if len(due) else []
+        # A page that rests because it showed nothing is read as soon as another links to it.
+        waiting = rows.filter(pl.col("waits").is_not_null(), pl.col("failing_since").is_null() | ~pl.col("active"))
+        shop = Shop(block, partial(read, cache=cache), set(waiting["source"]))
+        listings = iter(due.group_by("listing", maintain_order=True).agg("source")["source"].to_list())
+        done: list[Done] = []
+
+        async def work() -> None:
+            for pages in listings:
+                done.extend(zip(await shop.read_listing(pages), repeat(datetime.now(UTC))))
+
+        await asyncio.gather(*(work() for _ in range(settings.http.host_connections)))
+        stops.extend([f"{block.url}: {shop.stopped}"] if shop.stopped else [])
+        return done
+
+    blocks = chosen.partition_by("block")
     async with Client(settings.http, settings.for_host, Pauses(home.root)) as client:
-        return await asyncio.gather(*map(read, readings))
+        done = await asyncio.gather(*(read_block(settings.sources[rows["block"][0]], rows) for rows in blocks))
+    return list(chain.from_iterable(done)), stops
 
 
 def _tidy(folder: Path, sources: tuple[Source, ...], readings: list[Reading]) -> None:

@@ -11,10 +11,11 @@ from tempfile import TemporaryDirectory
 import polars as pl
 
 from recrawl.home.folder import Home
-from recrawl.home.parts import Parts, within
+from recrawl.home.parts import STATE, within
 from recrawl.readers.files import LogFile
+from recrawl.sources.catalog import Known, expand
 from recrawl.tables import READS, Batch, complete
-from recrawl.transforms.history.thinning import KEYED_SIGNALS, reads_of, thin
+from recrawl.transforms.history.thinning import KEYED_SIGNALS, by_listing, reads_of, thin, under_first_page
 from recrawl.transforms.history.urls import shard_range
 
 ROWS_AT_ONCE = 250_000
@@ -38,12 +39,21 @@ def is_saved_source(file: LogFile) -> bool:
     return bool(_MARKUP.match(text) or _URL_LIST.match(text))
 
 
+def catalog_of(home: Home, reads: pl.DataFrame | None = None) -> pl.DataFrame:
+    """The home's sources one by one, as they stand after any new reads."""
+    stored = home.scan("reads").select(READS.names()).collect()
+    # The state may have been deleted, and is made again only by the next change to the home.
+    state = home.parts.only(part for part in home.parts.of(*STATE) if home.parts.path(part).exists())
+    every = stored if reads is None else pl.concat([stored, reads])
+    return expand(home.settings.sources, every, Known.of(state.scan))
+
+
 def saved_batches(home: Home, files: list[LogFile], source: str | None, seen_at: datetime | None) -> Iterator[Batch]:
     """The signals and reads in files that the user's own fetcher saved."""
     from recrawl.sources.saved import read_saved  # the parsers are slow to import, and planning needs none
 
     with _room(home.scratch) as folder:
-        yield from read_saved(files, source, seen_at, home.settings, Path(folder))
+        yield from read_saved(files, source, seen_at, home.settings, catalog_of(home), Path(folder))
 
 
 def thin_batches(home: Home, batches: Iterable[Batch]) -> Iterator[Batch]:
@@ -53,21 +63,32 @@ def thin_batches(home: Home, batches: Iterable[Batch]) -> Iterator[Batch]:
     """
     waiting: list[Path] = []
     reads: list[pl.DataFrame] = []
+    small: list[pl.DataFrame] = []  # a shop's many pages are written together
+    rows = 0
     with _room(home.scratch) as folder:
+
+        def set_aside() -> None:
+            waiting.append(Path(folder, f"{len(waiting)}.parquet"))
+            pl.concat(small).sort("key").write_parquet(waiting[-1], compression="lz4", row_group_size=20_000)
+            small.clear()
+
         for batch in batches:
             if batch.table == "reads":
                 reads.append(complete(batch.rows, READS))
             elif batch.table != "signals":
                 yield batch
             else:
-                waiting.append(Path(folder, f"{len(waiting)}.parquet"))
-                rows = complete(batch.rows, KEYED_SIGNALS).sort("key")
-                rows.write_parquet(waiting[-1], compression="lz4", row_group_size=20_000)
+                small.append(complete(batch.rows, KEYED_SIGNALS))
+                if (rows := rows + batch.rows.height) >= ROWS_AT_ONCE // 10:
+                    set_aside()
+                    rows = 0
                 if batch.rejects is not None:
-                    yield Batch("signals", rows.clear(), batch.rejects)
+                    yield Batch("signals", KEYED_SIGNALS.to_frame(), batch.rejects)
+        if small:
+            set_aside()
         if waiting or reads:
             new = pl.scan_parquet(waiting, glob=False) if waiting else KEYED_SIGNALS.to_frame().lazy()
-            yield from _thinned(home.parts, new, pl.concat([READS.to_frame(), *reads]))
+            yield from _thinned(home, new, pl.concat([READS.to_frame(), *reads]))
 
 
 def _room(scratch: Path) -> TemporaryDirectory[str]:
@@ -75,18 +96,30 @@ def _room(scratch: Path) -> TemporaryDirectory[str]:
     return TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True)
 
 
-def _thinned(record: Parts, new: pl.LazyFrame, told: pl.DataFrame) -> Iterator[Batch]:
+def _thinned(home: Home, new: pl.LazyFrame, told: pl.DataFrame) -> Iterator[Batch]:
     reads = pl.concat([told, reads_of(new.filter(~pl.col("source").is_in(told["source"].implode())))])
-    of_these = pl.col("source").is_in(reads["source"].unique().implode())
+    record, pages = home.parts, _pages_beside(home, reads)
+    of_these = pl.col("source").is_in(pl.concat([reads["source"], pages["source"]]).unique().implode())
     stored, stored_reads = record.scan("signals").filter(of_these), record.scan("reads").filter(of_these).collect()
     shards = 1 + sum(rows.select(pl.len()).collect().item() for rows in (new, stored)) // ROWS_AT_ONCE
     reads = reads.with_columns(unchanged=pl.lit(0, pl.Int64))
+    listed = by_listing(reads, pages)
     for shard in range(shards):
         keys = within(shard_range(shard, shards))
-        thinned = thin(new.filter(keys).collect(), reads, stored.filter(keys).collect(), stored_reads)
+        given, held = new.filter(keys).collect(), stored.filter(keys).collect()
+        thinned = thin(under_first_page(given, held, pages) if len(pages) else given, listed, held, stored_reads)
         counted = reads.join(thinned.unchanged, on=["source", "read_at"], how="left", maintain_order="left")
         reads = reads.with_columns(pl.col("unchanged") + counted["unchanged_right"].fill_null(0))
         if not thinned.rows.is_empty():
             yield Batch("signals", thinned.rows)
     if not reads.is_empty():
         yield Batch("reads", reads)
+
+
+def _pages_beside(home: Home, reads: pl.DataFrame) -> pl.DataFrame:
+    """Every page of the listings that the reads are pages of."""
+    if not any(source.match for source in home.settings.sources):
+        return pl.DataFrame(schema={"source": pl.String, "listing": pl.String, "needed": pl.Boolean})
+    pages = catalog_of(home, reads).filter("matched")
+    touched = pages.join(pages.join(reads, on="source", how="semi"), on="listing", how="semi")
+    return touched.select("source", "listing", needed=pl.col("active") & ~pl.col("ended"))

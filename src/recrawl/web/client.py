@@ -152,7 +152,10 @@ def _charged(reply: Reply, *others: Reply) -> Reply:
         return reply
     every = (reply, *others)
     return replace(
-        reply, **{cost: sum(getattr(each, cost) for each in every) for cost in ("requests", "bytes", "credits")}
+        reply,
+        requests=sum(each.requests for each in every),
+        bytes=sum(each.bytes for each in every),
+        credits=sum(each.credits for each in every),
     )
 
 

@@ -6,6 +6,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from recrawl.errors import writing
+
 
 class Pauses:
     """With no `home`, nothing is kept."""
@@ -21,7 +23,8 @@ class Pauses:
         if self._path is not None:
             self._path.parent.mkdir(exist_ok=True)
             draft = self._path.with_suffix(f".{os.getpid()}.tmp")
-            draft.write_text(json.dumps(self._load() | {host: time.time() + seconds}))
+            with writing(draft):
+                draft.write_text(json.dumps(self._load() | {host: time.time() + seconds}))
             draft.replace(self._path)
 
     def _load(self) -> dict[str, float]:
