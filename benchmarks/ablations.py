@@ -15,7 +15,8 @@ from unittest.mock import patch
 
 import numpy as np
 
-from recrawl.transforms.model import clock, size, trust, youth
+from recrawl.transforms import tuning
+from recrawl.transforms.model import clock, trust
 
 busiest, refit_trust = clock._busiest, trust.refit
 
@@ -28,13 +29,13 @@ def no_recall(*arguments: object) -> trust.Trust:
 
 WITHOUT = {
     "nothing": nullcontext,
-    "clocks": lambda: patch.object(clock, "MAX_CLOCKS", 0),
+    "clocks": lambda: patch.object(tuning, "MAX_CLOCKS", 0),
     "type-clocks": lambda: patch.object(clock, "_busiest", lambda *given: busiest(*given) & (given[-1] > 1)),
-    "weekdays": lambda: patch.object(clock, "WEEK_DOUBT", 1e9),
-    "youth": lambda: patch.object(youth, "FIRST_CRAWL_DAYS", np.inf),
-    "size": lambda: patch.object(size, "DOUBT", np.inf),
+    "weekdays": lambda: patch.object(tuning, "WEEK_DOUBT", 1e9),
+    "youth": lambda: patch.object(tuning, "FIRST_CRAWL_DAYS", np.inf),
+    "size": lambda: patch.object(tuning, "SIZE_DOUBT", np.inf),
     "recall": lambda: patch.object(trust, "refit", no_recall),
-    "mass-moves": lambda: patch.object(trust, "MASS_PAGES", np.inf),
+    "mass-moves": lambda: patch.object(tuning, "MASS_PAGES", np.inf),
 }
 
 
@@ -50,7 +51,7 @@ def main() -> None:
 
     print(f"{'without':16}", *(f"{name:>11}" for name in args.without))
     sites = []
-    for case in replay.cases(args.replay / "traces"):
+    for case in replay.cases(args.replay / "traces", args.replay / "sites"):
         single = not case.name.startswith("mix")
         if case.name not in args.cases and not (single and "sites" in args.cases):
             continue

@@ -1,5 +1,6 @@
 """Small fetch logs for tests, written in days since a fixed start."""
 
+import copy
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -11,6 +12,9 @@ from recrawl.home.folder import Home
 from recrawl.steps.ingest import ingest
 from recrawl.steps.planning import Request, make_plan
 from recrawl.tables import FETCHES
+from recrawl.transforms.history.state import State, within
+from recrawl.transforms.history.urls import shard_range
+from recrawl.transforms.pipeline import Shard
 
 START = datetime(2026, 3, 2, tzinfo=UTC)
 PAGE = "https://a.example/page"
@@ -49,6 +53,29 @@ def planner(rows, pages=None, **settings):
     made = recrawl.Planner(recrawl.Settings(**settings))
     made.observe(fetches=frame(rows), pages=None if pages is None else pl.DataFrame(pages))
     return made
+
+
+class Sliced:
+    """The one shard of a planner, cut into several."""
+
+    def __init__(self, whole, count):
+        self.shard, self.once, self.count = whole.shard, whole.once, count
+
+    def map(self, name, work):
+        state, *tables, _ = self.shard
+        ranges = (shard_range(number, self.count) for number in range(self.count))
+        return [work(Shard(State(*cut_to(keys, vars(state).values())), *cut_to(keys, tables), keys)) for keys in ranges]
+
+
+def cut_to(keys, tables):
+    return [rows.filter(within(keys)) for rows in tables]
+
+
+def in_shards(made, count):
+    """The same planner, working in so many shards."""
+    sliced = copy.copy(made)
+    sliced._shards = lambda state: Sliced(made._shards(state), count)
+    return sliced
 
 
 def row_of(table, url=PAGE):

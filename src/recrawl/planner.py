@@ -1,7 +1,10 @@
 """The planner in memory: the whole record as one shard."""
 
 import logging
+from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import ParamSpec, TypeVar
 
 import polars as pl
 
@@ -12,15 +15,31 @@ from recrawl.settings import Settings
 from recrawl.sources.catalog import Known
 from recrawl.sources.schedule import due_in_plan
 from recrawl.tables import REJECTS, TIME_COLUMN, URL_STATS, Batch, Table, schema_of
-from recrawl.transforms import census
+from recrawl.transforms import pipeline, tuning
+from recrawl.transforms.cycle import Cycle, in_utc
 from recrawl.transforms.history import fold
-from recrawl.transforms.history.state import ACTIVITY, State, among
+from recrawl.transforms.history.pages import describe
+from recrawl.transforms.history.state import State, among
 from recrawl.transforms.history.thinning import reads_of
-from recrawl.transforms.occasion import PLANNED, Occasion, in_utc, recent
-from recrawl.transforms.plan import notes, scores, selection
-from recrawl.transforms.plan import table as plan
+from recrawl.transforms.pipeline import Fit, Shard
+from recrawl.transforms.plan import scores
+from recrawl.transforms.schemas import ACTIVITY, KEYED, PLANNED, STORED
 
+P = ParamSpec("P")
+T = TypeVar("T")
 log = logging.getLogger("recrawl")
+
+
+@dataclass(frozen=True)
+class _InMemory:
+    shard: Shard
+    count: int = 1
+
+    def map(self, name: str, work: Callable[[Shard], T], /) -> list[T]:
+        return [work(self.shard)]
+
+    def once(self, name: str, work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return work(*args, **kwargs)
 
 
 class Planner:
@@ -31,7 +50,7 @@ class Planner:
 
     def __init__(self, settings: Settings | None = None) -> None:
         self._settings = settings or Settings()
-        self._record = {table: schema.to_frame() for table, schema in fold.STORED.items()}
+        self._record = {table: schema.to_frame() for table, schema in STORED.items()}
         self._state, self._activity = State(), ACTIVITY.to_frame()
         self._rows = 0
         self._warned: set[str] = set()
@@ -51,7 +70,7 @@ class Planner:
         for batch in batches:
             new[batch.table] = fold.stored(batch, rows)
             rows += batch.rows.height
-        folded = fold.fold(self._state, new, self._recall)
+        folded = pipeline.fold(self._state, new, self._recall)
 
         self._state, self._rows = folded.state, rows
         self._activity = pl.concat([self._activity, folded.activity], rechunk=True)
@@ -62,15 +81,11 @@ class Planner:
         """The plan table for the cycle that starts at `as_of` (default: now). `budget` defaults to the setting."""
         if budget is None and self._settings.budget is None:
             raise RecrawlError("no budget: pass budget=, or set it in the settings")
-        scored, crawl, _ = self._score(as_of, budget)
-        occasion = crawl.occasion
-        offered = selection.offer(scored, occasion)
-        known = Known.of(lambda table: getattr(self._state, table).lazy())
-        due = due_in_plan(
-            self._settings.sources, occasion.reads, crawl.model.sources, occasion.as_of, occasion.cycle, known
-        )
-        made = plan.assemble(offered, crawl, due)
-        for warning in notes.warnings(made, offered, notes.tally(scored), crawl):
+        settings, (shards, fit, _, cycle) = self._settings, self._fit(as_of)
+        known = Known.of(lambda table: getattr(shards.shard.state, table).lazy())
+        due = due_in_plan(settings.sources, fit.reads, fit.model.sources, cycle.as_of, cycle.length, known)
+        made, _ = pipeline.plan(shards, fit, due, settings, cycle, self._budget(budget), lambda _, offer: (offer, None))
+        for warning in made.warnings:
             if warning not in self._warned:
                 self._warned.add(warning)
                 log.warning(warning)
@@ -78,29 +93,28 @@ class Planner:
 
     def stats(self, as_of: datetime | None = None, budget: float | str | None = None) -> pl.DataFrame:
         """A row of `url_stats` for each known URL. `revisit_hours` is null without a budget."""
-        scored, crawl, sample = self._score(as_of, budget)
-        prices = {}
-        if budget is not None or self._settings.budget is not None:
-            prices = scores.clearing_prices(scores.weighted(sample, crawl), crawl, crawl.occasion.budget.amount)
-        return scores.with_revisits(scored, crawl, prices).select(URL_STATS.names()).cast(URL_STATS).sort("url")
+        settings, (shards, fit, sample, cycle) = self._settings, self._fit(as_of)
+        afforded, prices = self._budget(budget), {}
+        if budget is not None or settings.budget is not None:
+            weighted = pipeline.score_sample(sample, fit, settings, cycle, afforded)
+            prices = scores.clearing_prices(weighted, afforded.amount, settings.policy, cycle.length)
+        scored = pipeline.score(shards.shard, fit, settings, cycle, afforded)
+        scored = scores.with_revisits(scored, prices, settings.policy, cycle.length)
+        return scored.select(URL_STATS.names()).cast(URL_STATS).sort("url")
 
-    def _score(
-        self, as_of: datetime | None, budget: float | str | None
-    ) -> tuple[pl.DataFrame, census.Crawl, census.Shard]:
-        as_of = in_utc(as_of or datetime.now(UTC))
-        state, activity = self._state_at(as_of)
-        occasion = Occasion(
-            settings=self._settings,
-            as_of=as_of,
-            budget=Budget.parse(budget) if budget is not None else self._settings.budget or Budget(0),
-            activity=recent(activity),
-            reads=fold.distinct_reads(self._record["reads"].filter(pl.col("read_at") <= as_of)),
-        )
-        shard = census.Shard.of(state, PLANNED.to_frame(), occasion)
-        counted = census.add_up([census.count(shard, occasion)])
-        sample = census.sample(shard, counted)
-        crawl = census.fit(counted, [sample], occasion)
-        return scores.score(shard.with_targets(crawl.redirects, occasion), crawl), crawl, sample.shard
+    def _budget(self, given: float | str | None) -> Budget:
+        return Budget.parse(given) if given is not None else self._settings.budget or Budget(0)
+
+    def _fit(self, as_of: datetime | None) -> tuple[_InMemory, Fit, Shard, Cycle]:
+        cycle = Cycle(in_utc(as_of or datetime.now(UTC)), self._settings.cycle)
+        state, activity = self._state_at(cycle.as_of)
+        activity = activity.filter(pl.col("day") >= pl.col("day").max() - tuning.ACTIVITY_WINDOW)
+        reads = fold.distinct_reads(self._record["reads"].filter(pl.col("read_at") <= cycle.as_of))
+        shards = self._shards(state)
+        return shards, *pipeline.fit(shards, self._settings, cycle, activity, reads), cycle
+
+    def _shards(self, state: State) -> _InMemory:
+        return _InMemory(Shard(state, describe(state, self._settings), PLANNED.to_frame()))
 
     def _state_at(self, as_of: datetime) -> tuple[State, pl.DataFrame]:
         newest = self._state.urls.select(pl.max_horizontal("last_fetched_at", "signalled_at").max()).item()
@@ -108,9 +122,9 @@ class Planner:
             return self._state, self._activity
         known = {
             table: self._record[table].filter(pl.col(TIME_COLUMN[table]) <= as_of if table in TIME_COLUMN else True)
-            for table in fold.KEYED
+            for table in KEYED
         }
-        folded = fold.fold(State(), known, self._recall)
+        folded = pipeline.fold(State(), known, self._recall)
         return folded.state, folded.activity
 
     def _recall(self, table: Table, keys: pl.Series, since: datetime | None) -> pl.DataFrame:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import polars as pl
 import pytest
-from crawls import by_host, day, random_log, urls
+from crawls import by_host, day, in_shards, random_log, urls
 from hypothesis import given
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
@@ -13,6 +13,7 @@ from polars.testing import assert_frame_equal
 import recrawl
 from recrawl.budget import Budget
 from recrawl.tables import PLAN
+from recrawl.transforms import pipeline, schemas
 from recrawl.transforms.plan import selection
 
 seeds = st.integers(0, 10**6)
@@ -92,28 +93,38 @@ def test_rows_after_the_as_of_time_are_not_used(seed, when):
 
 
 @given(seeds, settings, budgets, st.integers(2, 5))
-def test_shards_offer_all_that_one_would_choose(seed, settings, budget, shards):
-    scored, crawl, _ = planner_of(random_log(seed, pages=150, rows=600), settings)._score(day(21), budget)
-    occasion = crawl.occasion
-    offers = [selection.offer(scored.gather_every(shards, offset), occasion) for offset in range(shards)]
-    chosen = [
-        selection.select(offer, occasion.budget.amount, occasion).select("url", "claim").sort("url")
-        for offer in (selection.offer(scored, occasion), selection.combine(list(offers), occasion))
-    ]
-    assert_frame_equal(*chosen)
+def test_any_number_of_shards_gives_the_same_plan(seed, settings, budget, count):
+    made = planner_of(random_log(seed, pages=150, rows=600), settings)
+    assert_frame_equal(in_shards(made, count).plan(day(21), budget), made.plan(day(21), budget))
 
 
 @pytest.mark.parametrize("budget", [4000, "60MB"])
-def test_each_of_many_shards_need_offer_only_about_its_share(budget):
-    rng, size, shards = np.random.default_rng(0), 30_000, 8
+def test_each_of_many_shards_need_offer_only_about_its_share(budget, monkeypatch):
+    rng, size, offered = np.random.default_rng(0), 30_000, []
     fetches = pl.DataFrame({"url": urls("a.example", size), "bytes": rng.integers(5_000, 30_000, size), "status": 200})
     log = fetches.with_columns(fetched_at=day(0) + pl.duration(hours=pl.Series(rng.integers(400, size=size))))
-    scored, crawl, _ = planner_of(log, {})._score(day(21), budget)
-    occasion = crawl.occasion
-    offers = [selection.offer(each, occasion, shards) for each in scored.iter_slices(size // shards)]
-    assert sum(each.candidates.height for each in offers) < size / 2
-    whole, combined = selection.offer(scored, occasion), selection.combine(offers, occasion)
-    assert_frame_equal(*(selection.select(each, occasion.budget.amount, occasion) for each in (whole, combined)))
+    made, combine = planner_of(log, {}), selection.combine
+    whole = made.plan(day(21), budget)
+    monkeypatch.setattr(selection, "combine", lambda lists, *rest: combine(offered.extend(lists) or offered, *rest))
+    assert_frame_equal(in_shards(made, 8).plan(day(21), budget), whole)
+    assert len(offered) == 8
+    assert sum(map(len, offered)) < size / 2
+
+
+def test_each_frame_is_as_declared():
+    made = planner_of(random_log(1), {})
+    shards, fit, _, cycle = made._fit(day(21))
+    scored = pipeline.score(shards.shard, fit, made._settings, cycle, Budget(10, "bytes"))
+    frames = {
+        **vars(shards.shard.state),
+        **{name: rows for name, rows in vars(fit).items() if name != "model"},
+        "described": shards.shard.urls,
+        "scores": scored,
+        "candidates": selection.candidates(scored, cycle),
+        "demand": selection.demand(scored, cycle),
+    }
+    for name, rows in frames.items():
+        assert dict(rows.schema) == dict(getattr(schemas, name.upper())), name
 
 
 def test_an_empty_planner_gives_empty_tables():

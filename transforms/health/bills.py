@@ -4,6 +4,7 @@ import polars as pl
 
 from recrawl.budget import Unit
 from recrawl.settings.planning import Costs
+from recrawl.transforms.cycle import Cycle
 from recrawl.transforms.history.outcomes import billed, skipped
 
 
@@ -29,6 +30,12 @@ def source_spend(unit: Unit, costs: Costs) -> pl.Expr:
     """What a read of a source was billed, or will be."""
     amount = pl.col("bytes") if unit == "bytes" else pl.col("requests") * (costs.credits if unit == "credits" else 1)
     return amount.cast(pl.Float64).fill_null(0)
+
+
+def polling_spend(reads: pl.DataFrame, unit: Unit, costs: Costs, cycle: Cycle) -> float:
+    """The polls that this cycle pays for. The last cycle's may be a little less than a cycle old."""
+    paid = reads.filter(pl.col("read_at") > cycle.starts - cycle.length * 0.9)
+    return float(paid.select(source_spend(unit, costs).sum()).item())
 
 
 def money(amount: float, unit: Unit, costs: Costs) -> float | None:

@@ -6,14 +6,12 @@ hash counts only on a host whose pages otherwise have hashes of their own.
 
 import polars as pl
 
+from recrawl.transforms import tuning
+from recrawl.transforms.cycle import Cycle
 from recrawl.transforms.health.hosts import band
 from recrawl.transforms.history.fold_fetches import join_versions
 from recrawl.transforms.history.state import among
-from recrawl.transforms.occasion import Occasion
-
-STAND_INS = pl.Schema({"host": pl.String, "content": pl.UInt64, "passing": pl.Boolean})
-# Pages that must have turned into a hash, or have been found with it, for it to be a stand-in.
-TURNED_PAGES, FOUND_PAGES = 5, 10
+from recrawl.transforms.schemas import STAND_INS
 
 
 def repeated_contents(versions: pl.DataFrame) -> pl.Series:
@@ -28,6 +26,8 @@ def repeated_contents(versions: pl.DataFrame) -> pl.Series:
 
 def weigh_contents(urls: pl.DataFrame, versions: pl.DataFrame, repeated: pl.Series) -> pl.DataFrame:
     """How one shard's URLs came to each repeated content and left it. A null content stands for all the others."""
+    if repeated.is_empty():
+        return pl.DataFrame()
     col = pl.col
     marked = versions.drop_nulls("content").with_columns(shared=col("content").is_in(repeated.implode()))
     before, after = (pl.when(col("key") == col("key").shift(n)).then(col("shared").shift(n)) for n in (1, -1))
@@ -44,23 +44,22 @@ def weigh_contents(urls: pl.DataFrame, versions: pl.DataFrame, repeated: pl.Seri
     return _add_up(marked.join(urls.select("key", "host"), on="key").drop("key"))
 
 
-def find_stand_ins(weighed: list[pl.DataFrame], host_tally: pl.DataFrame, occasion: Occasion) -> pl.DataFrame:
-    """The stand-ins. A `passing` one is an incident of the host; any other says that the page is gone."""
-    if not weighed:
+def find(weighed: pl.DataFrame, host_tally: pl.DataFrame, hosts: pl.DataFrame, cycle: Cycle) -> pl.DataFrame:
+    if weighed.is_empty():
         return STAND_INS.to_frame()
     col = pl.col
     own = col("versions").filter(col("content").is_null()).sum().over("host")
     shared = (col("content").is_not_null() & (col("versions") > 1)).sum().over("host")
-    turned = col("turned") >= TURNED_PAGES
-    found = _add_up(pl.concat(weighed)).filter(
+    turned = col("turned") >= tuning.TURNED_PAGES
+    found = _add_up(weighed).filter(
         col("content").is_not_null(),
         own >= pl.max_horizontal(3, 10 * (shared - 1)),
-        turned | ((col("versions") >= FOUND_PAGES) & (col("chained") == 0)),
+        turned | ((col("versions") >= tuning.FOUND_PAGES) & (col("chained") == 0)),
     )
-    since = found.join(host_tally, on="host").filter(col("band") <= band(occasion, col("first_at")))
+    since = found.join(host_tally, on="host").filter(col("band") <= band(cycle, col("first_at")))
     found = found.join(since.group_by("host", "content").agg(col("asked").sum()), on=["host", "content"], how="left")
     passing = (5 * col("returned") >= col("versions")) | (turned & (col("holding") > 0.6 * col("asked").fill_null(0)))
-    return found.select("host", "content", passing=passing)
+    return found.select("host", "content", passing=passing).join(hosts.filter("soft_404"), on="host", how="semi")
 
 
 def without_stand_ins(

@@ -2,15 +2,9 @@
 
 import polars as pl
 
-from recrawl.transforms.history.state import VISITS
-
-TRUST_HALF_LIFE_DAYS = 30
-# Evidence is faded, so this is two cases within about a month.
-ENOUGH_CASES = 1.2
-# The share of changes that a validator may miss. Some are edits within one second, or noise in the hash.
-TOLERATED_MISSES = 0.25
-# Headers in both directions, for a crawl that has logged no such answer yet.
-USUAL_EMPTY_BYTES = 700.0
+from recrawl.transforms import tuning
+from recrawl.transforms.history.state import among
+from recrawl.transforms.schemas import VISITS
 
 _outcome = pl.col("outcome")
 _ASKED = (_outcome == "unchanged") & pl.col("validated") & pl.col("conditional").fill_null(True)
@@ -35,11 +29,11 @@ _CASES = {
 _ANSWERS = {"not_modified": _outcome == "not_modified", "failure": ~_outcome.is_in([*VISITS, "skipped"])}
 
 
-def judge_validators(activity: pl.DataFrame) -> pl.DataFrame:
+def judge(activity: pl.DataFrame) -> pl.DataFrame:
     """A row per host: its verdict, which validators to send, how often they work, and the sizes of empty answers."""
     days_ago = (pl.col("day").max() - pl.col("day")).dt.total_days()
     # Whole numbers, so that the sums do not depend on the order of the rows.
-    weight = (1024 * 0.5 ** (days_ago / TRUST_HALF_LIFE_DAYS)).cast(pl.Int64)
+    weight = (1024 * 0.5 ** (days_ago / tuning.VALIDATOR_HALF_LIFE_DAYS)).cast(pl.Int64)
     cases = activity.with_columns(weight=weight).select(
         "host",
         *((pl.col("weight") * pl.col("fetches") * case).alias(name) for name, case in _CASES.items()),
@@ -66,7 +60,7 @@ def judge_validators(activity: pl.DataFrame) -> pl.DataFrame:
         .then(pl.lit("honoured"))
         .when(col("etag_unstable") | col("last_modified_unstable") & (col("etag_held") == 0))
         .then(pl.lit("unstable"))
-        .when(col("resent_for_sure") >= ENOUGH_CASES)
+        .when(col("resent_for_sure") >= tuning.ENOUGH_CASES)
         .then(pl.lit("ignored"))
         .when((col("validated") == 0) & (col("compared") > 0))
         .then(pl.lit("absent"))
@@ -82,14 +76,31 @@ def judge_validators(activity: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+def without_false_304s(
+    urls: pl.DataFrame, versions: pl.DataFrame, hosts: pl.DataFrame
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The URLs and versions, less the 304s of hosts whose validators are known to hide changes."""
+    misleading = hosts.filter(validators="wrong")["host"]
+    if misleading.is_empty():
+        return urls, versions
+    misled = among(urls.filter(pl.col("host").is_in(misleading.implode()))["key"])
+    versions = versions.with_columns(last_at=pl.coalesce(pl.when(misled).then("downloaded_at"), "last_at"))
+    confirmed = versions.filter(misled).group_by("key").agg(visited_at=pl.col("last_at").max())
+    return urls.update(confirmed, on="key", maintain_order="left"), versions
+
+
 def _faults(validator: str) -> list[pl.Expr]:
     missed, caught, churned, held = (pl.col(f"{validator}_{case}") for case in ("missed", "caught", "churned", "held"))
     return [
-        ((missed >= ENOUGH_CASES) & (missed > TOLERATED_MISSES * (missed + caught))).alias(f"{validator}_wrong"),
-        ((churned >= ENOUGH_CASES) & (churned > held + pl.col("not_modified"))).alias(f"{validator}_unstable"),
+        ((missed >= tuning.ENOUGH_CASES) & (missed > tuning.TOLERATED_MISSES * (missed + caught))).alias(
+            f"{validator}_wrong"
+        ),
+        ((churned >= tuning.ENOUGH_CASES) & (churned > held + pl.col("not_modified"))).alias(f"{validator}_unstable"),
     ]
 
 
 def _mean_size(answer: str) -> pl.Expr:
     total, count = pl.col(f"{answer}_bytes"), pl.col(f"{answer}_sized")
-    return pl.coalesce((total / count).fill_nan(None), (total.sum() / count.sum()).fill_nan(None), USUAL_EMPTY_BYTES)
+    return pl.coalesce(
+        (total / count).fill_nan(None), (total.sum() / count.sum()).fill_nan(None), tuning.USUAL_EMPTY_BYTES
+    )

@@ -1,39 +1,19 @@
-"""Bring one shard's state up to date with new rows of the record, whatever order they came in."""
+"""Fold new rows of each table into a shard's state, whatever order they came in."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import cast
 
 import polars as pl
 
-from recrawl.tables import FETCHES, READS, SCHEMAS, Batch, Table, complete, schema_of
+from recrawl.tables import FETCHES, READS, Batch, Table, complete
+from recrawl.transforms import tuning
 from recrawl.transforms.history.fold_fetches import fold_fetches
-from recrawl.transforms.history.state import (
-    ACTIVITY,
-    COUNTERS,
-    FACTS,
-    FETCHED,
-    RECENT_SIGNALS,
-    State,
-    among,
-    by_key,
-    merged,
-)
-from recrawl.transforms.model.history import MAX_SIGNALS
+from recrawl.transforms.history.state import State, among, by_key, merged
 from recrawl.transforms.runs import Runs, as_before, pick
+from recrawl.transforms.schemas import ACTIVITY, COUNTERS, FACTS, FETCHED, RECENT_SIGNALS, REPEATS, STORED
 
-# A row's id is the number of the ingest that brought it, followed by this many bits that count its rows.
-ROW_BITS = 36
-_IDS = {"key": pl.UInt64, "row_id": pl.Int64}
-STORED: dict[Table, pl.Schema] = {
-    "fetches": schema_of({**FETCHES, **_IDS}),
-    "pages": schema_of({**SCHEMAS["pages"], **_IDS, "given": pl.String}),
-    "signals": schema_of({**SCHEMAS["signals"], **_IDS}),
-    "reads": schema_of({**READS, "row_id": pl.Int64}),
-}
-KEYED: tuple[Table, ...] = ("fetches", "pages", "signals")
-REPEATS = schema_of({"row_id": pl.Int64})
 FETCH_IDENTITY = ["key", "fetched_at", "status", "content_hash"]
 
 # Gives the rows of a table that were folded before, for some keys, from a time on.
@@ -43,8 +23,8 @@ Recall = Callable[[Table, pl.Series, datetime | None], pl.DataFrame]
 @dataclass(frozen=True)
 class Folded:
     state: State
-    activity: pl.DataFrame  # to add to the activity so far; negative where late rows undid some
-    repeats: pl.DataFrame  # stored fetches that another row also tells of
+    activity: pl.DataFrame = field(default_factory=ACTIVITY.to_frame)  # to add; negative where late rows undid some
+    repeats: pl.DataFrame = field(default_factory=REPEATS.to_frame)
 
 
 def stored(batch: Batch, first_id: int) -> pl.DataFrame:
@@ -55,27 +35,15 @@ def stored(batch: Batch, first_id: int) -> pl.DataFrame:
     return complete(rows, STORED[batch.table])
 
 
-def fold(state: State, new: Mapping[Table, pl.DataFrame], recall: Recall) -> Folded:
-    folded = Folded(state, ACTIVITY.to_frame(), REPEATS.to_frame())
-    rows = {table: frame for table, frame in new.items() if not frame.is_empty()}
-    if "fetches" in rows:
-        folded = _fold_any_fetches(state, rows["fetches"], recall)
-    if "pages" in rows:
-        folded = replace(folded, state=_fold_pages(folded.state, rows["pages"]))
-    if "signals" in rows:
-        folded = replace(folded, state=_fold_signals(folded.state, rows["signals"], recall))
-    return folded
-
-
 def distinct_reads(reads: pl.DataFrame) -> pl.DataFrame:
     """A row per read of a source, where overlapping files told of one twice."""
     merged_reads = reads.group_by("source", "read_at").agg(pl.exclude("row_id", "error").max(), pl.col("error").min())
     return merged_reads.select(READS.names()).sort("source", "read_at")
 
 
-def _fold_any_fetches(state: State, fetches: pl.DataFrame, recall: Recall) -> Folded:
+def fetches(state: State, rows: pl.DataFrame, recall: Recall) -> Folded:
     """Set repeats aside, and start over for the URLs that have a late fetch."""
-    fresh, repeats = in_order(fetches)
+    fresh, repeats = in_order(rows)
     undone = ACTIVITY.to_frame()
     late = _late(fresh, "fetched_at", state.urls, "last_fetched_at")
     if not late.is_empty():
@@ -126,8 +94,8 @@ def _unfetched(state: State, keys: pl.Series) -> State:
     return replace(state, urls=state.urls.with_columns(blank), versions=state.versions.filter(~among(keys)))
 
 
-def _fold_pages(state: State, pages: pl.DataFrame) -> State:
-    pages = pages.sort("key", "row_id")
+def pages(state: State, rows: pl.DataFrame) -> State:
+    pages = rows.sort("key", "row_id")
     runs = Runs(pages["key"])
     old = pages[runs.first].select("key").join(state.facts, on="key", how="left", maintain_order="left")
     new = old.with_columns(
@@ -137,7 +105,7 @@ def _fold_pages(state: State, pages: pl.DataFrame) -> State:
     return replace(state.knowing(pages), facts=merged(state.facts.filter(~among(new["key"])), new))
 
 
-def _fold_signals(state: State, signals: pl.DataFrame, recall: Recall) -> State:
+def signals(state: State, signals: pl.DataFrame, recall: Recall) -> State:
     old = state.recent_signals
     late = _late(signals, "seen_at", state.urls, "signalled_at")["key"]
     if len(late):
@@ -154,4 +122,4 @@ def _fold_signals(state: State, signals: pl.DataFrame, recall: Recall) -> State:
     recent_signals = recent_signals.filter(~as_before("key", "source", *values))
     pairs = Runs(recent_signals.select((~as_before("key", "source")).cum_sum()).to_series())
     urls = state.urls.update(newest, on="key", maintain_order="left")
-    return replace(state, urls=urls, recent_signals=recent_signals.filter(pairs.tail(MAX_SIGNALS)))
+    return replace(state, urls=urls, recent_signals=recent_signals.filter(pairs.tail(tuning.MAX_SIGNALS)))

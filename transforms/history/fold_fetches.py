@@ -5,13 +5,12 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from recrawl.transforms import tuning
 from recrawl.transforms.history import headers
 from recrawl.transforms.history.outcomes import Judged, judge, where
-from recrawl.transforms.history.state import ACTIVITY, ACTIVITY_KEYS, FETCHED, VERSIONS, State, among, merged
-from recrawl.transforms.model.history import MAX_VERSIONS
+from recrawl.transforms.history.state import State, among, merged
 from recrawl.transforms.runs import Mask, Runs, either, nulls, pick
-
-RECENT_VISITS = 10
+from recrawl.transforms.schemas import ACTIVITY, ACTIVITY_KEYS, FETCHED, VERSIONS
 
 
 def fold_fetches(state: State, fetches: pl.DataFrame) -> tuple[State, pl.DataFrame]:
@@ -53,14 +52,14 @@ def _counters(fetches: pl.DataFrame, runs: Runs, judged: Judged, before: pl.Data
     }
     not_modified = judged.visit & ~judged.download
     recent = not_modified | (judged.visit & fetches["conditional"].fill_null(True).to_numpy())
-    added = np.minimum(runs.count(recent), RECENT_VISITS)
-    bits = runs.total(not_modified.astype(np.int32) << np.minimum(runs.count_after(recent), RECENT_VISITS))
+    added = np.minimum(runs.count(recent), tuning.RECENT_VISITS)
+    bits = runs.total(not_modified.astype(np.int32) << np.minimum(runs.count_after(recent), tuning.RECENT_VISITS))
     return {
         **{name: before[name].to_numpy() + runs.count(mask) for name, mask in counted.items()},
         "fetches": before["fetches"].to_numpy() + runs.sizes,
         "bytes": before["bytes"].to_numpy() + runs.total(fetches["bytes"].fill_null(0).to_numpy()),
-        "recent_visits": np.minimum(before["recent_visits"].to_numpy() + added, RECENT_VISITS),
-        "recent_304s": ((before["recent_304s"].to_numpy() << added) + bits) % 2**RECENT_VISITS,
+        "recent_visits": np.minimum(before["recent_visits"].to_numpy() + added, tuning.RECENT_VISITS),
+        "recent_304s": ((before["recent_304s"].to_numpy() << added) + bits) % 2**tuning.RECENT_VISITS,
     }
 
 
@@ -147,11 +146,11 @@ def _versions(old: pl.DataFrame, fetches: pl.DataFrame, judged: Judged) -> pl.Da
         (pl.col("first_at") == pl.col("last_at")) & pl.col("changed").is_null() & pl.col("changed").shift(-1).is_null()
     )
     versions = versions.filter(~(lone & followed).fill_null(False))
-    return versions.filter(Runs(versions["key"]).tail(MAX_VERSIONS))
+    return versions.filter(Runs(versions["key"]).tail(tuning.MAX_VERSIONS))
 
 
 def join_versions(versions: pl.DataFrame) -> pl.DataFrame:
-    """Join each spell that is marked `continues` to the one before it."""
+    """Join each version that is marked `continues` to the one before it."""
     continues = versions["continues"].to_numpy()
     if not continues.any():
         return versions.select(VERSIONS.names())

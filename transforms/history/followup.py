@@ -1,21 +1,12 @@
 """What became of earlier plans: whether their visits were reported, and whether their audits went as predicted."""
 
+from collections.abc import Iterable
+
 import polars as pl
 
-from recrawl.tables import TIME, schema_of
-
-FOLLOWUP = schema_of(
-    {
-        "planned_at": TIME,
-        "planned": pl.Int64,
-        "reported": pl.Int64,
-        "audits": pl.Int64,
-        "predicted": pl.Float64,  # changes expected among the audits
-        "variance": pl.Float64,
-        "observed": pl.Int64,
-    }
-)
-PLANS_FOLLOWED = 14
+from recrawl.tables import TIME
+from recrawl.transforms import tuning
+from recrawl.transforms.schemas import FOLLOWUP
 
 
 def follow_up(planned: pl.DataFrame, urls: pl.DataFrame, versions: pl.DataFrame) -> pl.DataFrame:
@@ -27,7 +18,7 @@ def follow_up(planned: pl.DataFrame, urls: pl.DataFrame, versions: pl.DataFrame)
     counts = rows.group_by("planned_at").agg(
         planned=pl.len(), reported=(col("last_fetched_at") >= col("planned_at")).sum()
     )
-    # The first visit after a plan either lies in a spell that was under way, or opens a new one.
+    # The first visit after a plan either lies in a version that was under way, or opens a new one.
     first = planned.filter("audited").join(versions, on="key").filter(col("last_at") >= col("planned_at"))
     first = first.filter(col("first_at") == col("first_at").min().over("key", "planned_at"))
     judged = first.with_columns(found=pl.when(col("first_at") < col("planned_at")).then(False).otherwise("changed"))
@@ -44,12 +35,16 @@ def follow_up(planned: pl.DataFrame, urls: pl.DataFrame, versions: pl.DataFrame)
     return counts.join(audits, on="planned_at", how="left").cast(FOLLOWUP).fill_null(0)
 
 
+def add_up(shares: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    return pl.concat(shares).group_by("planned_at").sum().sort("planned_at")
+
+
 def logs_are_late(followup: pl.DataFrame) -> bool:
     """Nothing of the last plan has been reported, so silence says nothing about any one URL."""
     return not followup.is_empty() and followup.sort("planned_at")["reported"][-1] == 0
 
 
-def unreported(planned: pl.DataFrame, urls: pl.DataFrame, followup: pl.DataFrame) -> pl.DataFrame:
+def with_unreported(urls: pl.DataFrame, planned: pl.DataFrame, followup: pl.DataFrame) -> pl.DataFrame:
     """Add how many plans since its last fetch asked for each URL in vain, and the last of them."""
     if planned.is_empty() or logs_are_late(followup):
         return urls.with_columns(unreported=pl.lit(0, pl.UInt32), planned_at=pl.lit(None, TIME))
@@ -66,7 +61,8 @@ def unreported(planned: pl.DataFrame, urls: pl.DataFrame, followup: pl.DataFrame
 def audit_warning(followup: pl.DataFrame) -> str | None:
     """Speak up only when the gap is beyond chance and large enough to matter."""
     audits, predicted, variance, observed = followup.select("audits", "predicted", "variance", "observed").sum().row(0)
-    if abs(observed - predicted) <= max(3 * variance**0.5, 0.1 * audits, 5):
+    chance = tuning.AUDIT_SIGMAS * variance**0.5
+    if abs(observed - predicted) <= max(chance, tuning.AUDIT_SHARE * audits, tuning.AUDIT_CHANGES):
         return None
     return (
         f"the model is off: {audits:,} recent audit visits found {observed:,} changes where {predicted:,.0f} were"

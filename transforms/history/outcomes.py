@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from recrawl.transforms.history.state import OUTCOME
 from recrawl.transforms.runs import Mask, Runs, nulls
+from recrawl.transforms.schemas import OUTCOME
 
 Tokens = NDArray[np.uint64]
 

@@ -6,18 +6,14 @@ import polars as pl
 
 from recrawl.settings import Settings
 from recrawl.settings.planning import Rule
-from recrawl.tables import schema_of
-from recrawl.transforms.history.state import FACTS, State
+from recrawl.transforms import tuning
+from recrawl.transforms.history.state import State
 from recrawl.transforms.history.urls import identify
-
-# What the target of a permanent redirect takes over, unless it has its own.
-INHERITED = ("id", "page_type", "tier", "value", "render")
-REDIRECTS = schema_of({"source_key": pl.UInt64, "key": pl.UInt64, "url": pl.String, **{n: FACTS[n] for n in INHERITED}})
-MAX_REDIRECT_HOPS = 5
+from recrawl.transforms.schemas import FACTS, INHERITED, REDIRECTS
 
 
 def describe(state: State, settings: Settings, redirects: pl.DataFrame | None = None) -> pl.DataFrame:
-    """The state's URLs with their type, tier, value and the like. `named` is false if only a source knows of one."""
+    """DESCRIBED: the state's URLs with their type, tier, value and the like."""
     facts = state.facts.with_columns(listed=True)
     urls = state.urls.join(facts, on="key", how="left", maintain_order="left")
     inherited: dict[str, pl.Expr] = {name: pl.lit(None, FACTS[name]) for name in INHERITED}
@@ -82,7 +78,7 @@ def resolve(edges: pl.DataFrame) -> pl.DataFrame:
         return edges
     onward = edges.select(via="source_key", key="key", url="url")
     chains = [edges]
-    for _ in range(MAX_REDIRECT_HOPS):
+    for _ in range(tuning.MAX_REDIRECT_HOPS):
         chains.append(chains[-1].drop("url").rename({"key": "via"}).join(onward, on="via").select(REDIRECTS.names()))
     best_first = pl.concat(chains).sort("key", -pl.col("value"), "tier", "id", "source_key", nulls_last=True)
     return best_first.unique("key", keep="first", maintain_order=True)

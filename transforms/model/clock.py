@@ -11,19 +11,11 @@ from functools import cached_property
 
 import numpy as np
 
+from recrawl.transforms import tuning
 from recrawl.transforms.model.spans import DAY, Flags, Floats, Ints, Spans, Visits, sums
 
-WEEKS = 26
-DAYS = 7 * WEEKS
-MIN_CHANGES = 20  # for a host's clock
-MIN_PAGES = 10  # on fewer, a clock would explain away what each page's changes say of its rate
-MAX_CLOCKS = 2_000  # for hosts, and as many for page types
-STEPS = 8
-DAY_DOUBT = 0.2  # changes' worth of belief that a day is as usual
-WEEK_DOUBT = 5.0  # and that a weekday is
-DAY_WORTH = 10.0  # the most changes' worth that one day tells about its weekday
-DAMPING = 0.05  # keeps the pace finite on a day when every page changed
-AHEAD_DAYS = 3.0
+DAYS = 7 * tuning.CLOCK_WEEKS
+STEPS = 8  # of EM
 
 
 @dataclass(frozen=True)
@@ -59,23 +51,23 @@ class Clocks:
 
     def ahead(self, cycle: timedelta) -> Floats:
         """Each group's pace over the next few days."""
-        weight = np.exp(-np.arange(7) / max(AHEAD_DAYS, cycle / DAY))
+        weight = np.exp(-np.arange(7) / max(tuning.AHEAD_DAYS, cycle / DAY))
         return np.asarray((self.week * weight).sum(axis=1) / weight.sum())[self.of_group]
 
 
 def fit(visits: Visits, group: Ints, host: Ints, rate: Floats) -> Clocks:
     """`group` and `rate` are each URL's, and `host` is each group's. Row 0 of the result is the plain clock."""
     pages, changes = (np.bincount(each, minlength=len(host)) for each in (group, group[visits.changed.url]))
-    apart = _busiest(np.bincount(host, pages), np.bincount(host, changes), MIN_CHANGES)
+    apart = _busiest(np.bincount(host, pages), np.bincount(host, changes), tuning.CLOCK_CHANGES)
     site = _numbered(apart)[host]
     site_pages, site_changes = np.bincount(site, pages), np.bincount(site, changes)
-    kept = _busiest(site_pages, site_changes, MIN_CHANGES)
+    kept = _busiest(site_pages, site_changes, tuning.CLOCK_CHANGES)
     if not kept.any():
         return Clocks.plain(len(host))
     of_group = _numbered(kept)[site]
     days = _Days(visits, of_group[group], kept.sum() + 1, rate)
     week = days.week()
-    pace = days.pace(np.tile(week, WEEKS))
+    pace = days.pace(np.tile(week, tuning.CLOCK_WEEKS))
 
     typed = _busiest(pages, changes * (kept[site] & (pages < site_pages[site])), 1)
     if typed.any():
@@ -89,8 +81,8 @@ def fit(visits: Visits, group: Ints, host: Ints, rate: Floats) -> Clocks:
 
 def _busiest(pages: Floats | Ints, changes: Floats | Ints, min_changes: int) -> Flags:
     """Those that have enough to go by, up to the limit."""
-    result = (pages >= MIN_PAGES) & (changes >= min_changes)
-    result[np.argsort(-changes * result, kind="stable")[MAX_CLOCKS:]] = False
+    result = (pages >= tuning.CLOCK_PAGES) & (changes >= min_changes)
+    result[np.argsort(-changes * result, kind="stable")[tuning.MAX_CLOCKS :]] = False
     return result
 
 
@@ -105,22 +97,24 @@ class _Days:
     def __init__(self, visits: Visits, clock: Ints, clocks: int, rate: Floats) -> None:
         self.clock, self.shape, self.rate = clock, (clocks, DAYS + 1), rate
         self.first, self.after, self.daily = self._cells(visits.changed[np.flatnonzero(visits.changed.start > -DAYS)])
-        self.damping = DAMPING * self._by_day(self.first, self.after, self.daily)
+        self.damping = tuning.CLOCK_DAMPING * self._by_day(self.first, self.after, self.daily)
         self.against = self._by_day(*self._cells(visits.quiet)) + self.damping
 
     def week(self) -> Floats:
         def by_weekday(values: Floats) -> Floats:
-            return np.asarray((values / (1 + self.against / DAY_WORTH)).reshape(-1, WEEKS, 7).sum(axis=1))
+            return np.asarray(
+                (values / (1 + self.against / tuning.DAY_WORTH)).reshape(-1, tuning.CLOCK_WEEKS, 7).sum(axis=1)
+            )
 
-        week, against = np.ones((self.shape[0], 7)), by_weekday(self.against) + WEEK_DOUBT
+        week, against = np.ones((self.shape[0], 7)), by_weekday(self.against) + tuning.WEEK_DOUBT
         for _ in range(STEPS):
-            week = (week * by_weekday(self._support(np.tile(week, WEEKS))) + WEEK_DOUBT) / against
+            week = (week * by_weekday(self._support(np.tile(week, tuning.CLOCK_WEEKS))) + tuning.WEEK_DOUBT) / against
         return week
 
     def pace(self, usual: Floats) -> Floats:
-        pace, against = usual, self.against + DAY_DOUBT / usual
+        pace, against = usual, self.against + tuning.DAY_DOUBT / usual
         for _ in range(STEPS):
-            pace = (pace * self._support(pace) + DAY_DOUBT) / against
+            pace = (pace * self._support(pace) + tuning.DAY_DOUBT) / against
         return pace
 
     def _support(self, pace: Floats) -> Floats:

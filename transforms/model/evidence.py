@@ -5,10 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
+from recrawl.transforms import tuning
 from recrawl.transforms.model import grid
 from recrawl.transforms.model.clock import Clocks
-from recrawl.transforms.model.spans import HALF_LIFE_DAYS, SECOND, Flags, Floats, Ints, Spans, Visits, firsts, sums
-from recrawl.transforms.model.trust import Heard, Signals, Trust
+from recrawl.transforms.model.spans import SECOND, Flags, Floats, Ints, Spans, Visits, firsts, sums
+from recrawl.transforms.model.trust import Coverage, Signals, Trust
 from recrawl.transforms.model.youth import Youth
 
 
@@ -27,24 +28,24 @@ class Evidence:
 
     @cached_property
     def lead(self) -> Flags:
-        """The watch that each URL learns from, so that a change seen by two sources is not two: the best of late."""
-        spans = self.signals.watches.spans
+        """The entry that each URL learns from, so that a change seen by two sources is not two: the best of late."""
+        spans = self.signals.entries.spans
         lately = np.exp(spans.end / 7) - np.exp(spans.start / 7) / 2
-        return best(spans.url, (self.trust.recall[self.signals.watches.source] + 0.01) * lately)
+        return best(spans.url, (self.trust.recall[self.signals.entries.source] + 0.01) * lately)
 
-    def silent_share(self, spans: Spans, heard: Heard) -> Floats:
+    def silent_share(self, spans: Spans, coverage: Coverage) -> Floats:
         """The share of each span's changes that its source would have missed."""
-        heard = heard[self.lead[heard.watch]]
-        length = np.maximum(spans.end[heard.row] - spans.start[heard.row], SECOND)
-        recall = self.trust.recall[self.signals.watches.source[heard.watch]]
+        coverage = coverage[self.lead[coverage.entry]]
+        length = np.maximum(spans.end[coverage.row] - spans.start[coverage.row], SECOND)
+        recall = self.trust.recall[self.signals.entries.source[coverage.entry]]
         share = np.ones(len(spans), dtype=np.float32)
-        share[heard.row] -= recall * (heard.watched.end - heard.watched.start) / length
+        share[coverage.row] -= recall * (coverage.covered.end - coverage.covered.start) / length
         return share
 
-    def move_hazard(self, heard: Heard, rates: Floats) -> Floats:
+    def move_hazard(self, coverage: Coverage, rates: Floats) -> Floats:
         lone, mass = self.trust.move_hazards(rates, np.arange(len(self.trust.recall)))
-        source = self.signals.watches.source[heard.watch]
-        return lone.take(source, axis=-1) * heard.lone + mass.take(source, axis=-1) * heard.mass
+        source = self.signals.entries.source[coverage.entry]
+        return lone.take(source, axis=-1) * coverage.lone + mass.take(source, axis=-1) * coverage.mass
 
     def log_likelihood(self) -> Floats:
         """After a hazard of H, unchanged has probability e^(−H)."""
@@ -54,55 +55,57 @@ class Evidence:
         result = self._of_changes()
         result -= self.rates * sums(quiet.url, silent_days * visits.quiet_weight, size).astype(np.float32)
         if self.lead.any():
-            heard = self._moved(signals.quiet)
-            hazards = self.move_hazard(heard, self.rates) * visits.quiet_weight[heard.row]
-            result -= grid.column_sums(hazards, quiet.url[heard.row], size)
-            result[:, signals.watches.spans.url[self.lead]] += self._of_moves()
+            coverage = self._moved(signals.quiet)
+            hazards = self.move_hazard(coverage, self.rates) * visits.quiet_weight[coverage.row]
+            result -= grid.column_sums(hazards, quiet.url[coverage.row], size)
+            result[:, signals.entries.spans.url[self.lead]] += self._of_moves()
         return result
 
     def _of_changes(self) -> Floats:
         """Each URL's first change, then each one's second, and so on: adding whole rows is far quicker than runs."""
         visits, changed = self.visits, self.visits.changed
-        share, heard = self.silent_share(changed, self.signals.changed), self._moved(self.signals.changed)
+        share, coverage = self.silent_share(changed, self.signals.changed), self._moved(self.signals.changed)
         silent_days = self.clocks.elapsed(changed, self.group).astype(np.float32) * share
         young = self.youth.hazard(changed, visits, self.host).astype(np.float32) * share + 1e-12
         counts = np.bincount(changed.url, minlength=len(visits.waiting))
         busiest = np.argsort(-counts.astype(np.int16), kind="stable")
         first = (np.cumsum(counts) - counts)[busiest]
-        moves = np.zeros((len(self.rates), len(heard.row) + 1), dtype=np.float32)
-        moves[:, 1:] = self.move_hazard(heard, self.rates)
+        moves = np.zeros((len(self.rates), len(coverage.row) + 1), dtype=np.float32)
+        moves[:, 1:] = self.move_hazard(coverage, self.rates)
         move = np.zeros(len(changed), dtype=np.int64)
-        move[heard.row] = np.arange(len(heard.row)) + 1
+        move[coverage.row] = np.arange(len(coverage.row)) + 1
         result = np.zeros((len(self.rates), len(counts)), dtype=np.float32)
         for number in range(counts.max(initial=0)):
             rows = first[: np.count_nonzero(counts > number)] + number
             hazard = self.rates * silent_days[rows] + young[rows]
-            if len(heard.row):
+            if len(coverage.row):
                 hazard += moves.take(move[rows], axis=1)
             result[:, : len(rows)] += np.log(-np.expm1(-hazard)) * visits.changed_weight[rows]
         place = np.empty_like(busiest)
         place[busiest] = np.arange(len(busiest))
         return result.take(place, axis=1)
 
-    def _moved(self, heard: Heard) -> Heard:
-        return heard[self.lead[heard.watch] & (heard.lone + heard.mass > 0)]
+    def _moved(self, coverage: Coverage) -> Coverage:
+        return coverage[self.lead[coverage.entry] & (coverage.lone + coverage.mass > 0)]
 
     def _of_moves(self) -> Floats:
         """Moves teach a page's rate with no visit: they come at recall × rate, plus the source's false alarms."""
-        watches, trust = self.signals.watches, self.trust
-        lone, mass, watched = (each[self.lead] for each in self.signals.moves(watches.spans.end, HALF_LIFE_DAYS))
-        source = watches.source[self.lead]
+        entries, trust = self.signals.entries, self.trust
+        lone, mass, covered = (
+            each[self.lead] for each in self.signals.moves(entries.spans.end, tuning.RATE_HALF_LIFE_DAYS)
+        )
+        source = entries.source[self.lead]
         per_read = ((trust.recall * self.rates + trust.false_per_day + 1e-9) * trust.read_days).astype(np.float32)
-        still_reads = np.maximum(watched / trust.read_days[source] - lone - mass, 0).astype(np.float32)
+        still_reads = np.maximum(covered / trust.read_days[source] - lone - mass, 0).astype(np.float32)
         moved = np.log(-np.expm1(-per_read)).take(source, axis=1) * lone.astype(np.float32)
         return np.asarray(moved - per_read.take(source, axis=1) * still_reads)
 
     def informed(self) -> Flags:
         """Whether each URL has any evidence of its own."""
         result = np.zeros(len(self.visits.waiting), dtype=bool)
-        watched = self.signals.watches.spans
-        believed = (watched.end > watched.start) & (self.trust.recall[self.signals.watches.source] > 0.2)
-        for urls in (self.visits.quiet.url, self.visits.changed.url, watched.url[believed]):
+        covered = self.signals.entries.spans
+        believed = (covered.end > covered.start) & (self.trust.recall[self.signals.entries.source] > 0.2)
+        for urls in (self.visits.quiet.url, self.visits.changed.url, covered.url[believed]):
             result[urls] = True
         return result
 

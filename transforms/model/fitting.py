@@ -9,7 +9,7 @@ import polars as pl
 from recrawl.transforms.model import clock, grid, priors, trust
 from recrawl.transforms.model.evidence import Evidence
 from recrawl.transforms.model.history import History
-from recrawl.transforms.model.signals import Watches, source_reads
+from recrawl.transforms.model.signals import Entries, source_reads
 from recrawl.transforms.model.size import Sizes
 from recrawl.transforms.model.spans import Floats, Visits
 from recrawl.transforms.model.youth import Youth
@@ -35,9 +35,9 @@ def fit(sample: History, as_of: datetime, cycle: timedelta) -> Model:
     rates, visits, reads = grid.rates(cycle), Visits.of(sample, as_of), source_reads(sample)
     groups, group = priors.Groups.of(sample.urls)
     host, hosts = groups.host[group], len(groups.hosts) + 1
-    watches = Watches.of(sample, visits, reads, as_of)
-    untried = trust.Trust.blank(reads, watches, cycle)
-    signals = trust.Signals.of(watches, visits, untried)
+    entries = Entries.of(sample, visits, reads, as_of)
+    untried = trust.Trust.blank(reads, entries, cycle)
+    signals = trust.Signals.of(entries, visits, untried)
     plain = clock.Clocks.plain(len(groups.codes))
     known = Evidence(rates, host, group, visits, signals, plain, Youth.blank(visits, host, hosts), untried)
     start = grid.first_belief(rates, cycle)

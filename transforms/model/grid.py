@@ -5,18 +5,15 @@ from functools import reduce
 
 import numpy as np
 
+from recrawl.transforms import tuning
 from recrawl.transforms.model.spans import DAY, Floats, Ints, firsts
-
-SLOWEST = 1 / 10_000  # changes a day
-FASTEST_PER_CYCLE = 50
-STEP = 2.0
 
 
 def rates(cycle: timedelta) -> Floats:
     """The grid as a column, in changes a day."""
-    fastest = FASTEST_PER_CYCLE / min(cycle / DAY, 1)
-    steps = np.ceil(np.log(fastest / SLOWEST) / np.log(STEP))
-    return np.asarray(SLOWEST * STEP ** np.arange(steps + 1), dtype=np.float32)[:, None]
+    fastest = tuning.FASTEST_PER_CYCLE / min(cycle / DAY, 1)
+    steps = np.ceil(np.log(fastest / tuning.SLOWEST_RATE) / np.log(tuning.RATE_STEP))
+    return np.asarray(tuning.SLOWEST_RATE * tuning.RATE_STEP ** np.arange(steps + 1), dtype=np.float32)[:, None]
 
 
 def first_belief(grid: Floats, cycle: timedelta) -> Floats:
@@ -57,7 +54,7 @@ def quantiles(grid: Floats, belief: Floats, *shares: float) -> list[Floats]:
     for share in shares:
         row = (below < share).sum(axis=0, dtype=np.int8)
         overshoot = (below[row, columns] - share) / belief[row, columns]
-        found.append(grid[row, 0] * STEP ** (0.5 - overshoot))
+        found.append(grid[row, 0] * tuning.RATE_STEP ** (0.5 - overshoot))
     return found
 
 

@@ -7,27 +7,13 @@ from itertools import pairwise
 
 import polars as pl
 
-MAX_VERSIONS = 12
-MAX_SIGNALS = 24
-
 
 @dataclass(frozen=True)
 class History:
-    """The recent past of some URLs.
-
-    - `urls`, sorted by key: key, host, page_type, first_seen_at (the first fetch), visited_at (the last visit),
-      plain_bytes.
-    - `versions`, sorted by key and first_at, each URL's last `MAX_VERSIONS`. A version is a run of visits with one
-      content: key, first_at, last_at, changed (null if there was nothing to compare it with).
-    - `recent_signals`, sorted by key, source and seen_at, the last `MAX_SIGNALS` successive values that a source showed
-      for a URL: key, source, seen_at, lastmod, summary_hash, present.
-    - `reads`, every read of a source, for the whole crawl.
-    """
-
-    urls: pl.DataFrame
-    versions: pl.DataFrame
-    recent_signals: pl.DataFrame
-    reads: pl.DataFrame
+    urls: pl.DataFrame  # DESCRIBED
+    versions: pl.DataFrame  # VERSIONS
+    recent_signals: pl.DataFrame  # RECENT_SIGNALS
+    reads: pl.DataFrame  # READS, for the whole crawl
 
     def split(self, size: int) -> Iterator["History"]:
         """The same, for so many URLs at a time."""

@@ -5,12 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from recrawl.transforms import tuning
 from recrawl.transforms.model import grid
 from recrawl.transforms.model.spans import Flags, Floats, Ints
-
-CRAWL_PEERS = 2.0  # how many pages' worth of evidence each level borrows from the one above
-HOST_PEERS = 6.0
-GROUP_PEERS = 25.0
 
 
 def lookup(names: pl.Series, known: pl.Series) -> Ints:
@@ -65,9 +62,9 @@ def refit(
         belief = grid.normalised(likelihood * priors.repeat(sizes, axis=1))
         by_group = grid.column_sums(belief, group, len(host))
         by_host = grid.column_sums(by_group, host, len(groups.hosts) + 1)
-        crawl = grid.normalised(by_host.sum(axis=1, keepdims=True) + CRAWL_PEERS * start)
-        hosts = grid.normalised(by_host + HOST_PEERS * crawl)
-        better = grid.normalised(by_group + GROUP_PEERS * hosts.take(host, axis=1))
+        crawl = grid.normalised(by_host.sum(axis=1, keepdims=True) + tuning.CRAWL_PEERS * start)
+        hosts = grid.normalised(by_host + tuning.HOST_PEERS * crawl)
+        better = grid.normalised(by_group + tuning.GROUP_PEERS * hosts.take(host, axis=1))
         # EM creeps where visits are few, so each step but the last goes on as far again.
         priors = grid.normalised(better * (better / priors).clip(0.5, 2)) if step < steps - 1 else better
     return priors

@@ -1,4 +1,4 @@
-"""What sources have said, as arrays: when each one watched a URL, and when its value for that URL moved."""
+"""What sources have said, as arrays: when each one covered a URL, and when its value for that URL moved."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -30,30 +30,30 @@ NO_READS = pl.DataFrame(
 
 @dataclass(frozen=True)
 class Moves:
-    """In order of watch and time."""
+    """In order of entry and time."""
 
-    watch: Ints
+    entry: Ints
     at: Floats
     kind: Ints
 
     def __getitem__(self, rows: Flags) -> "Moves":
-        return Moves(self.watch[rows], self.at[rows], self.kind[rows])
+        return Moves(self.entry[rows], self.at[rows], self.kind[rows])
 
-    def within(self, watch: Ints, spans: Spans) -> Ints:
-        """How many moves each watch made in its span."""
-        stamps = _stamps(self.watch, self.at)
-        before, by_end = (np.searchsorted(stamps, _stamps(watch, at), "right") for at in (spans.start, spans.end))
+    def within(self, entry: Ints, spans: Spans) -> Ints:
+        """How many moves each entry made in its span."""
+        stamps = _stamps(self.entry, self.at)
+        before, by_end = (np.searchsorted(stamps, _stamps(entry, at), "right") for at in (spans.start, spans.end))
         return by_end - before
 
 
-def _stamps(watch: Ints, at: Floats) -> Ints:
-    """One sortable integer for a watch and a time."""
-    return np.asarray((watch.astype(np.int64) << 34) + np.rint(at / SECOND).astype(np.int64))
+def _stamps(entry: Ints, at: Floats) -> Ints:
+    """One sortable integer for a entry and a time."""
+    return np.asarray((entry.astype(np.int64) << 34) + np.rint(at / SECOND).astype(np.int64))
 
 
 @dataclass(frozen=True)
-class Watches:
-    """A watch is one source's view of one URL. It vouches for the URL from `spans.start` to `spans.end`."""
+class Entries:
+    """An entry is one source's line about one URL. It vouches for the URL from `spans.start` to `spans.end`."""
 
     spans: Spans
     source: Ints
@@ -62,7 +62,7 @@ class Watches:
     prompt: Ints  # a reason to look that is not a move: LEFT, DAY_ENDED or NO_SIGNAL
 
     @classmethod
-    def of(cls, history: History, visits: Visits, sources: pl.DataFrame, as_of: datetime) -> "Watches":
+    def of(cls, history: History, visits: Visits, sources: pl.DataFrame, as_of: datetime) -> "Entries":
         """`sources` is the result of `source_reads`."""
         rows = history.recent_signals
         if rows.is_empty():
@@ -72,7 +72,7 @@ class Watches:
         seen, lastmod = days(rows["seen_at"], as_of), days(rows["lastmod"], as_of)
         present, dated = rows["present"].to_numpy(), ~np.isnan(lastmod)
         is_first = firsts(url) | firsts(source)
-        watch = np.cumsum(is_first) - 1
+        entry = np.cumsum(is_first) - 1
         first, last = np.flatnonzero(is_first), np.flatnonzero(np.roll(is_first, -1))
         first_read, last_read = (
             np.append(days(sources[name], as_of), np.nan)[source[first]] for name in ("first_read_at", "last_read_at")
@@ -97,14 +97,14 @@ class Watches:
             spans=Spans(url[first], start, np.maximum(end, start)),
             source=source[first],
             listed=present[last],
-            moves=Moves(watch, at, kind)[moved],
+            moves=Moves(entry, at, kind)[moved],
             prompt=np.select([left, day_ended & present[last]], [LEFT, DAY_ENDED], NO_SIGNAL),
         )
 
-    def days_watched(self, watch: Ints, spans: Spans) -> Spans:
-        """The part of each span that its watch vouches for."""
-        start = np.maximum(spans.start, self.spans.start[watch])
-        return Spans(spans.url, start, np.maximum(np.minimum(spans.end, self.spans.end[watch]), start))
+    def days_covered(self, entry: Ints, spans: Spans) -> Spans:
+        """The part of each span that its entry vouches for."""
+        start = np.maximum(spans.start, self.spans.start[entry])
+        return Spans(spans.url, start, np.maximum(np.minimum(spans.end, self.spans.end[entry]), start))
 
 
 def source_reads(history: History) -> pl.DataFrame:

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from recrawl.transforms import tuning
 from recrawl.transforms.model.spans import Floats, Ints, sums
-
-DOUBT = 30.0  # the weight of the belief that size says nothing
-REACH = 2.0  # in logs: a page counts as at most about seven times larger or smaller than is usual
 
 
 @dataclass(frozen=True)
@@ -28,7 +26,7 @@ class Sizes:
         typical = sums(group, log_rate, len(host)) / np.bincount(group, minlength=len(host)).clip(1)
         score = _larger(sizes, usual[group]) * (log_rate - typical[group])
         first, second = (sums(host[group], values, host[-1] + 1) for values in (score, score * score))
-        return cls(usual, (first / (second + DOUBT))[host])
+        return cls(usual, (first / (second + tuning.SIZE_DOUBT))[host])
 
     def tilt(self, urls: pl.DataFrame, group: Ints) -> Floats:
         """For each URL, the power of the rate by which its group's prior is multiplied."""
@@ -40,4 +38,4 @@ def _log_bytes(urls: pl.DataFrame) -> Floats:
 
 
 def _larger(sizes: Floats, usual: Floats) -> Floats:
-    return np.nan_to_num(sizes - usual).clip(-REACH, REACH)
+    return np.nan_to_num(sizes - usual).clip(-tuning.SIZE_REACH, tuning.SIZE_REACH)

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from recrawl.transforms import tuning
 from recrawl.transforms.model.history import History
 
 Floats = NDArray[np.floating[Any]]
@@ -16,7 +17,6 @@ Flags = NDArray[np.bool_]
 
 DAY = timedelta(days=1)
 SECOND = 1 / 86_400
-HALF_LIFE_DAYS = 365.0
 
 
 def days(times: pl.Series, as_of: datetime) -> Floats:
@@ -82,8 +82,8 @@ class Visits:
             quiet=quiet,
             changed=changed,
             waiting=waiting,
-            quiet_weight=quiet.weight(waiting.start[quiet.url], HALF_LIFE_DAYS),
-            changed_weight=changed.weight(waiting.start[changed.url], HALF_LIFE_DAYS),
+            quiet_weight=quiet.weight(waiting.start[quiet.url], tuning.RATE_HALF_LIFE_DAYS),
+            changed_weight=changed.weight(waiting.start[changed.url], tuning.RATE_HALF_LIFE_DAYS),
             visited=~np.isnan(visited_at),
             first_seen=np.fmin(days(urls["first_seen_at"], as_of), 0),
         )

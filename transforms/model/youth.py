@@ -4,14 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from recrawl.transforms import tuning
 from recrawl.transforms.model.clock import Clocks
 from recrawl.transforms.model.spans import Floats, Ints, Spans, Visits, sums
 
-FADE_DAYS = 15.0
-FIRST_CRAWL_DAYS = 3.0  # pages found this soon after the host's first are not new, only new to the crawler
-FIRST_CHANGES = 0.4
-DOUBT = 4.0  # changes' worth of belief that a host is like the whole crawl
-STEPS = 4
+STEPS = 4  # of EM
 
 
 @dataclass(frozen=True)
@@ -25,13 +22,13 @@ class Youth:
     def blank(cls, visits: Visits, host: Ints, hosts: int) -> "Youth":
         first = np.zeros(hosts)
         np.minimum.at(first, host, visits.first_seen)
-        return cls(first + FIRST_CRAWL_DAYS, np.full(hosts, FIRST_CHANGES))
+        return cls(first + tuning.FIRST_CRAWL_DAYS, np.full(hosts, tuning.YOUTH_CHANGES))
 
     def shares(self, spans: Spans, visits: Visits, host: Ints) -> tuple[Ints, Floats]:
         """The spans of young pages, and the share of those extra changes that falls in each."""
         rows = np.flatnonzero((visits.first_seen > self.since[host])[spans.url])
         born = visits.first_seen[spans.url[rows]]
-        start, end = (np.exp(np.minimum(born - time[rows], 0) / FADE_DAYS) for time in (spans.start, spans.end))
+        start, end = (np.exp(np.minimum(born - time[rows], 0) / tuning.YOUTH_DAYS) for time in (spans.start, spans.end))
         return rows, start - end
 
     def hazard(self, spans: Spans, visits: Visits, host: Ints) -> Floats:
@@ -53,6 +50,10 @@ class Youth:
         for _ in range(STEPS):
             extra = changes[owner] * share
             found = sums(owner, extra / -np.expm1(-settled - extra - 1e-12), hosts)
-            usual = FIRST_CHANGES * (found.sum() + DOUBT) / (FIRST_CHANGES * exposure.sum() + DOUBT)
-            changes = usual * (found + DOUBT) / (usual * exposure + DOUBT)
+            usual = (
+                tuning.YOUTH_CHANGES
+                * (found.sum() + tuning.YOUTH_DOUBT)
+                / (tuning.YOUTH_CHANGES * exposure.sum() + tuning.YOUTH_DOUBT)
+            )
+            changes = usual * (found + tuning.YOUTH_DOUBT) / (usual * exposure + tuning.YOUTH_DOUBT)
         return Youth(self.since, changes)

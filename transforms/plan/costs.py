@@ -2,30 +2,23 @@
 
 import polars as pl
 
-from recrawl.transforms.census import GROUP, Crawl
-from recrawl.transforms.health.bills import credits, source_spend
-from recrawl.transforms.history.fold_fetches import RECENT_VISITS
+from recrawl.budget import Unit
+from recrawl.settings.planning import Costs, Policy
+from recrawl.transforms import tuning
+from recrawl.transforms.cycle import Cycle
+from recrawl.transforms.health.bills import credits
 from recrawl.transforms.history.urls import draw
-
-# Stand-ins for a crawl that has logged no size of that kind yet. A browser also loads scripts, styles and images.
-USUAL_PAGE_BYTES, RENDERING_FACTOR = 50_000.0, 10
-# Under the `ratio-304` policy, a page that hardly ever answers 304 is asked conditionally this seldom.
-RARE_RETRY = 0.1
+from recrawl.transforms.schemas import GROUP
 
 
-def ratio_304() -> pl.Expr:
-    visits = pl.col("recent_visits")
-    return pl.when(visits > 0).then(pl.col("recent_304s").bitwise_count_ones() / visits)
-
-
-def with_validators(urls: pl.DataFrame, crawl: Crawl) -> pl.DataFrame:
+def with_validators(urls: pl.DataFrame, policy: Policy, cycle: Cycle) -> pl.DataFrame:
     """Add the headers to send, and `p_304`: the chance that they bring a 304, given that the host answers."""
-    col, occasion = pl.col, crawl.occasion
+    col = pl.col
     # A browser cannot render a 304, and a look at a dead URL has to see what is there now.
     worth_asking = ~col("render") & (col("state") == "live")
-    if occasion.settings.policy == "ratio-304":
-        retry = pl.Series(draw(urls["key"].to_numpy(), -2 - occasion.number) < RARE_RETRY)
-        worth_asking &= (col("recent_visits") < RECENT_VISITS) | (col("ratio_304") > 0.25) | retry
+    if policy == "ratio-304":
+        retry = pl.Series(draw(urls["key"].to_numpy(), -2 - cycle.number) < tuning.RARE_RETRY)
+        worth_asking &= (col("recent_visits") < tuning.RECENT_VISITS) | (col("ratio_304") > 0.25) | retry
     urls = urls.with_columns(
         pl.when(worth_asking & col(f"trusts_{name}") & ~col(f"{name}_wrong").fill_null(False)).then(name).alias(header)
         for name, header in (("etag", "if_none_match"), ("last_modified", "if_modified_since"))
@@ -36,20 +29,20 @@ def with_validators(urls: pl.DataFrame, crawl: Crawl) -> pl.DataFrame:
     return urls.with_columns(p_304=asks * col("honour_rate") * (1 - col("p_changed")))
 
 
-def with_costs(urls: pl.DataFrame, crawl: Crawl) -> pl.DataFrame:
+def with_costs(urls: pl.DataFrame, groups: pl.DataFrame, unit: Unit, costs: Costs) -> pl.DataFrame:
     """Add `expected_cost`, and `full_cost` for a visit with no validators."""
-    col, occasion = pl.col, crawl.occasion
-    if occasion.budget.unit == "requests":
+    col = pl.col
+    if unit == "requests":
         return urls.with_columns(expected_cost=1.0, full_cost=1.0, page_bytes=pl.lit(None, pl.Float64))
-    if occasion.budget.unit == "credits":
-        cost = (col("chance") * credits(col("render"), occasion.settings.costs)).round_sig_figs(6)
+    if unit == "credits":
+        cost = (col("chance") * credits(col("render"), costs)).round_sig_figs(6)
         return urls.with_columns(expected_cost=cost, full_cost=cost, page_bytes=pl.lit(None, pl.Float64))
 
     def paid(p_304: pl.Expr) -> pl.Expr:
         answered = p_304 * col("not_modified_bytes") + (1 - p_304) * col("page_bytes")
         return (col("chance") * answered + (1 - col("chance")) * col("failure_bytes")).round().clip(1)
 
-    urls = urls.with_columns(page_bytes=_page_bytes(urls, crawl.groups))
+    urls = urls.with_columns(page_bytes=_page_bytes(urls, groups))
     return urls.with_columns(expected_cost=paid(col("p_304")), full_cost=paid(pl.lit(0.0)))
 
 
@@ -70,15 +63,7 @@ def _page_bytes(urls: pl.DataFrame, groups: pl.DataFrame) -> pl.Series:
             for kind in ("plain", "rendered")
         },
     )
-    plain = pl.coalesce("own_plain", "plain", USUAL_PAGE_BYTES)
-    rendered = pl.coalesce("own_rendered", "rendered", plain * RENDERING_FACTOR)
+    plain = pl.coalesce("own_plain", "plain", tuning.USUAL_PAGE_BYTES)
+    rendered = pl.coalesce("own_rendered", "rendered", plain * tuning.RENDERING_FACTOR)
     rows = own.join(sizes, on=GROUP, how="left", maintain_order="left")
     return rows.select(pl.when("render").then(rendered).otherwise(plain)).to_series()
-
-
-def polling_spend(crawl: Crawl) -> float:
-    """The polls that this cycle pays for. The last cycle's may be a little less than a cycle old."""
-    occasion = crawl.occasion
-    since = occasion.starts - occasion.cycle * 0.9
-    reads = occasion.reads.filter(pl.col("read_at") > since)
-    return float(reads.select(source_spend(occasion.budget.unit, occasion.settings.costs).sum()).item())

@@ -10,10 +10,11 @@ import numpy as np
 import polars as pl
 
 from recrawl.settings.planning import Objective, Policy
+from recrawl.transforms import tuning
 from recrawl.transforms.history.urls import draw
 from recrawl.transforms.model.spans import DAY, Floats
 from recrawl.transforms.plan import policies
-from recrawl.transforms.plan.scores import LONGEST_REVISIT, by_objective
+from recrawl.transforms.plan.scores import by_objective, worth_of
 
 CURVE_URLS = 6_000
 SHARES = np.geomspace(0.001, 1, 36)  # of the cost of visiting every page in every cycle
@@ -78,27 +79,26 @@ def fixed_curve(sample: pl.DataFrame, cycle: timedelta) -> Curve:
 
 def _swept(urls: pl.DataFrame, policy: Policy, objective: Objective, cycle: timedelta) -> Curve:
     col, cycle_days, pages = pl.col, cycle / DAY, _Pages.of(urls, cycle)
-    worth, cost, weight, rate, recall, precision, longest = (
+    cost, weight, rate, recall, precision, longest = (
         urls.select(
-            (col("value") * col("chance") * col("health") / col("expected_cost")).alias("worth"),
             "expected_cost",
             "weight",
             "change_rate",
             col("recall").clip(0, 0.999) * (policy not in ("uniform", "ratio-304")),
             col("precision").clip(0.001, 0.98),
-            pl.min_horizontal(col("max_age").dt.total_seconds() / 86_400, LONGEST_REVISIT.days),
+            pl.min_horizontal(col("max_age").dt.total_seconds() / 86_400, tuning.LONGEST_REVISIT.days),
         )
         .to_numpy()
         .T
     )
-    points = []
+    worth, points = worth_of(urls), []
     for daily in SHARES * (cost * weight).sum() / cycle_days * (1 + 1e-6):
         price = policies.clearing_price(urls, policy, objective, cycle, worth, cost, weight, daily)
         wait = policies.revisit_days(urls, policy, objective, cycle, worth, price)
         # A move prompts a visit if it is worth as many changes as the page would be left to collect.
-        heard = recall * ((-np.log1p(-precision) >= rate * wait) & (price > 0))
-        cycles = np.maximum(np.minimum(wait / (1 - heard), longest) / cycle_days, 1)
-        points.append(pages.settled(cycles, heard, heard / precision))
+        shown = recall * ((-np.log1p(-precision) >= rate * wait) & (price > 0))
+        cycles = np.maximum(np.minimum(wait / (1 - shown), longest) / cycle_days, 1)
+        points.append(pages.settled(cycles, shown, shown / precision))
     return _curve(points)
 
 
@@ -136,12 +136,12 @@ class _Pages:
         factors = np.exp(_SIGMAS * spread)
         return cls(rate * (cycle / DAY) * factors / (_CHANCES @ factors), weight, _values(urls), full_cost, saved)
 
-    def settled(self, cycles: Floats, heard: Floats, moves_per_change: Floats) -> tuple[float, float, float]:
+    def settled(self, cycles: Floats, shown: Floats, moves_per_change: Floats) -> tuple[float, float, float]:
         """Spend, freshness and changes when a page is visited after a move, or else after so many cycles.
 
-        `heard` is the share of its changes that make a move.
+        `shown` is the share of its changes that make a move.
         """
-        moves, silent = self.hazard * moves_per_change, self.hazard * (1 - heard)
+        moves, silent = self.hazard * moves_per_change, self.hazard * (1 - shown)
         calm = silent + moves
         between_visits, calm_cycles = _survived(moves, cycles), _survived(calm, cycles)
         freshness = calm_cycles * -np.expm1(-self.hazard) / self.hazard / between_visits

@@ -1,29 +1,19 @@
 """The life cycle of a URL, and the reasons to leave one alone for now."""
 
-from datetime import timedelta
-
 import polars as pl
 
-from recrawl.transforms.census import Crawl
-from recrawl.transforms.health.hosts import LOWEST_CHANCE
-from recrawl.transforms.occasion import Occasion
-
-LONGEST_INCIDENT = timedelta(days=30)
-# A gone or moved URL waits twice as long as it has been away, within these bounds.
-RELOOK_CYCLES, RELOOK_AT_LEAST, RELOOK_AT_MOST = 14, timedelta(days=1), timedelta(days=90)
-# From this many failed or unreported fetches in a row, the wait before the next doubles each time.
-PATIENCE, LONGEST_BACK_OFF = 3, timedelta(days=30)
-CHANCE_AFTER_A_404 = 0.25
+from recrawl.transforms import tuning
+from recrawl.transforms.cycle import Cycle
 
 
-def with_state(urls: pl.DataFrame, recent_signals: pl.DataFrame, crawl: Crawl) -> pl.DataFrame:
+def with_state(urls: pl.DataFrame, recent_signals: pl.DataFrame, incidents: pl.DataFrame, cycle: Cycle) -> pl.DataFrame:
     """Add `state`, `chance` (that a fetch shows the page), and `relook` (a dead URL is due another look)."""
-    col, occasion = pl.col, crawl.occasion
-    urls = _with_arrivals(_with_incidents(urls, crawl.incidents), recent_signals)
+    col = pl.col
+    urls = _with_arrivals(_with_incidents(urls, incidents), recent_signals)
     away = col("answered_at") - col("missing_since")
     absent = col("answer").is_in([404, 410]).fill_null(False)
     excused = (col("incident") | col("vanished") & (col("last_outcome") == "missing")) & ~(
-        absent & (away > LONGEST_INCIDENT)
+        absent & (away > tuning.LONGEST_INCIDENT)
     )
     soft_404 = (col("stand_in") == "soft 404").fill_null(False)
     gone = absent & ((col("answer") == 410) | (col("misses") > 1)) & ~excused | soft_404
@@ -41,21 +31,27 @@ def with_state(urls: pl.DataFrame, recent_signals: pl.DataFrame, crawl: Crawl) -
         pl.when(excused | (col("last_outcome") == "throttled")).then(0).otherwise("failures").cast(pl.Float64)
     )
     doubtful = absent & ~excused | col("stand_in").is_not_null() | col("moved_to").is_not_null()
-    chance = col("host_chance") * pl.when(doubtful).then(CHANCE_AFTER_A_404).otherwise(1.0) * 2 / (2 + own_failures**2)
-    shortest = min(max(RELOOK_CYCLES * occasion.cycle, RELOOK_AT_LEAST), RELOOK_AT_MOST)
+    chance = (
+        col("host_chance")
+        * pl.when(doubtful).then(tuning.CHANCE_AFTER_A_404).otherwise(1.0)
+        * 2
+        / (2 + own_failures**2)
+    )
+    shortest = min(max(tuning.RELOOK_CYCLES * cycle.length, tuning.RELOOK_AT_LEAST), tuning.RELOOK_AT_MOST)
     lasted = pl.when(soft_404).then(col("last_fetched_at") - pl.coalesce("visited_at", "first_seen_at")).otherwise(away)
-    wait = (2 * lasted).fill_null(shortest).clip(shortest, RELOOK_AT_MOST)
-    due = (col("last_fetched_at") + wait <= occasion.now) | (col("arrived_at") > col("last_fetched_at"))
-    return urls.with_columns(
-        state=state, own_failures=own_failures, chance=chance.clip(LOWEST_CHANCE), due=due.fill_null(False)
-    ).with_columns(relook=col("due") & col("state").is_in(["gone", "redirected"]))
+    wait = (2 * lasted).fill_null(shortest).clip(shortest, tuning.RELOOK_AT_MOST)
+    due = (col("last_fetched_at") + wait <= cycle.now) | (col("arrived_at") > col("last_fetched_at"))
+    urls = urls.with_columns(state=state, own_failures=own_failures, chance=chance.clip(tuning.LOWEST_CHANCE))
+    return urls.with_columns(relook=due.fill_null(False) & col("state").is_in(["gone", "redirected"])).drop(
+        "arrived_at"
+    )
 
 
-def with_holds(urls: pl.DataFrame, versions: pl.DataFrame, occasion: Occasion) -> pl.DataFrame:
+def with_holds(urls: pl.DataFrame, versions: pl.DataFrame, cycle: Cycle) -> pl.DataFrame:
     """Add `held`, the reason that a URL is no candidate in this cycle, and `not_before`."""
     col = pl.col
     urls = _with_expiry(urls, versions)
-    expires = pl.when(col("expires_at") > occasion.now).then("expires_at")
+    expires = pl.when(col("expires_at") > cycle.now).then("expires_at")
     dead = col("state").is_in(["gone", "redirected"]) & ~col("relook")
     reasons = {
         "the pages table retires it": ~col("active"),
@@ -65,23 +61,23 @@ def with_holds(urls: pl.DataFrame, versions: pl.DataFrame, occasion: Occasion) -
         "it shows the host's page for what is missing (a soft 404)": dead & (col("stand_in") == "soft 404"),
         "it is gone": dead & (col("state") == "gone"),
         "it has moved for good": dead,
-        "it has been fetched in this cycle": col("last_fetched_at") >= occasion.starts if occasion.resumes else False,
-        "its host asked for a pause (Retry-After)": col("held_until") >= occasion.ends,
+        "it has been fetched in this cycle": col("last_fetched_at") >= cycle.starts if cycle.resumes else False,
+        "its host asked for a pause (Retry-After)": col("held_until") >= cycle.ends,
         "its host may have no more visits": col("cap") == 0,
-        "its fetches keep failing": _backing_off(col("own_failures"), col("last_fetched_at"), occasion),
-        "it was planned again and again, and never reported": _backing_off(
-            col("unreported"), col("planned_at"), occasion
-        ),
+        "its fetches keep failing": _backing_off(col("own_failures"), col("last_fetched_at"), cycle),
+        "it was planned again and again, and never reported": _backing_off(col("unreported"), col("planned_at"), cycle),
         # What expires early in the cycle is planned, or a nightly crawl would skip every other night of a daily page.
-        "it is inside its Cache-Control max-age": expires > occasion.now + (occasion.ends - occasion.as_of) / 2,
+        "it is inside its Cache-Control max-age": expires > cycle.now + (cycle.ends - cycle.as_of) / 2,
     }
     held = pl.coalesce(pl.when(test).then(pl.lit(reason)) for reason, test in reasons.items())
-    return urls.with_columns(held=held, not_before=expires)
+    return urls.with_columns(held=held, not_before=expires).drop("expires_at")
 
 
-def _backing_off(attempts: pl.Expr, last: pl.Expr, occasion: Occasion) -> pl.Expr:
-    cycles = (2.0 ** (attempts.cast(pl.Float64) - PATIENCE + 1)).clip(0, max(LONGEST_BACK_OFF / occasion.cycle, 2))
-    return (attempts >= PATIENCE) & (occasion.cycles_since(last) < cycles - 0.5)
+def _backing_off(attempts: pl.Expr, last: pl.Expr, cycle: Cycle) -> pl.Expr:
+    cycles = (2.0 ** (attempts.cast(pl.Float64) - tuning.PATIENCE + 1)).clip(
+        0, max(tuning.LONGEST_BACK_OFF / cycle.length, 2)
+    )
+    return (attempts >= tuning.PATIENCE) & (cycle.since(last) < cycles - 0.5)
 
 
 def _with_incidents(urls: pl.DataFrame, incidents: pl.DataFrame) -> pl.DataFrame:
@@ -118,4 +114,5 @@ def _with_expiry(urls: pl.DataFrame, versions: pl.DataFrame) -> pl.DataFrame:
     believed = (col("quickest") >= promised).fill_null(True) & col("signal").is_null()
     lasts = pl.min_horizontal(promised, "max_cache_age", pl.col("max_age") / 2)
     urls = urls.join(quickest, on="key", how="left", maintain_order="left")
-    return urls.with_columns(expires_at=pl.when(believed & (col("max_age_s") > 0)).then(col("visited_at") + lasts))
+    expires_at = pl.when(believed & (col("max_age_s") > 0)).then(col("visited_at") + lasts)
+    return urls.with_columns(expires_at=expires_at).drop("quickest")

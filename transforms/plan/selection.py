@@ -1,61 +1,26 @@
 """Spend the budget: the reserves first, then pages near their maximum age, then the best buys."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from recrawl.transforms.health.hosts import SICK_BELOW
+from recrawl.settings import Settings
+from recrawl.settings.planning import Reserves
+from recrawl.transforms import tuning
+from recrawl.transforms.cycle import Cycle
 from recrawl.transforms.history.urls import draw
-from recrawl.transforms.occasion import Occasion
 from recrawl.transforms.plan.scores import kept_fresh
+from recrawl.transforms.schemas import CANDIDATES
 
-# New URLs may win this share of the budget on merit, and more only if nothing else wants it.
-DISCOVERY_CEILING = 0.5
-PROBES_AT_MOST = 0.1
-# How much of this cycle's room a later cycle is trusted to have for maximum ages.
-DEPENDABLE = 0.75
-# A budget of fewer visits than this has no room for a reserve of less than one visit.
-SMALLEST_RESERVED = 10
 # Shards offer a little more than the budget, so that what the last dear page leaves can go to cheaper ones.
 SPARE = 1.25
 # Keys are hashes, so the chance that a shard holds twice its share of the plan, and this many pages, is under 1e-50.
 LUCKY_PAGES = 200
 FILL_ROUNDS = 8
-
-CANDIDATE = (
-    "key",
-    "url",
-    "id",
-    "fetch_url",
-    "host",
-    "page_type",
-    "tier",
-    "state",
-    "objective",
-    "priority",
-    "value",
-    "gain",
-    "health",
-    "expected_cost",
-    "full_cost",
-    "p_changed",
-    "change_rate",
-    "ratio_304",
-    "last_fetched_at",
-    "visits",
-    "age_days",
-    "deadline",
-    "signal",
-    "on_peers",
-    "relook",
-    "cap",
-    "if_none_match",
-    "if_modified_since",
-    "render",
-    "not_before",
-)
+PILED_CANDIDATES = 500_000  # before those that cannot be reached are let go
 
 _NEW = (pl.col("visits") == 0) & ~pl.col("relook")
 _KNOWN = (pl.col("visits") > 0) & ~pl.col("relook")
@@ -75,75 +40,72 @@ class Queue:
 
 
 AUDIT = Queue("audit", _KNOWN, pl.col("draw"), cost="full_cost")
-PROBE = Queue("probe", (pl.col("health") < SICK_BELOW) & ~pl.col("relook"), _BEST, one_a_host=True)
+PROBE = Queue("probe", (pl.col("health") < tuning.SICK_BELOW) & ~pl.col("relook"), _BEST, one_a_host=True)
 RELOOK = Queue("relook", pl.col("relook"), _OLDEST)
-OLDEST = Queue("oldest", _KNOWN & (pl.col("health") >= SICK_BELOW), _OLDEST)
+OLDEST = Queue("oldest", _KNOWN & (pl.col("health") >= tuning.SICK_BELOW), _OLDEST)
 DISCOVERY = Queue("merit", _NEW, _BEST)
 DEADLINE = Queue("deadline", pl.col("deadline").is_not_null() & ~pl.col("relook"), pl.col("deadline"))
 
 
-@dataclass(frozen=True)
-class Offer:
-    """What one shard, or several, would like to have planned."""
-
-    candidates: pl.DataFrame
-    # By objective and by the number of whole cycles to a maximum age: the sums of value and cost, in millionths.
-    demand: pl.DataFrame
+def candidates(scores: pl.DataFrame, cycle: Cycle) -> pl.DataFrame:
+    eligible = scores.filter(pl.col("held").is_null())
+    return eligible.select(*CANDIDATES.names()[:-1], draw=pl.Series(draw(eligible["key"].to_numpy(), cycle.number)))
 
 
-def offer(scores: pl.DataFrame, occasion: Occasion, shards: int = 1) -> Offer:
+def demand(scores: pl.DataFrame, cycle: Cycle) -> pl.DataFrame:
     col = pl.col
-    eligible = scores.filter(col("held").is_null())
-    cycles_allowed = (col("max_age") / occasion.cycle).floor().clip(1)
+    cycles_allowed = (col("max_age") / cycle.length).floor().clip(1)
     amounts = {"value": col("value"), "cost": col("expected_cost"), "upkeep": col("expected_cost") / cycles_allowed}
-    demand = eligible.filter(kept_fresh()).select(
+    rows = scores.filter(col("held").is_null(), kept_fresh()).select(
         "objective",
         due_in=col("deadline").floor().clip(0),
         urls=pl.lit(1, pl.Int64),
         **{name: (amount * 1e6).ceil().cast(pl.Int128) for name, amount in amounts.items()},
     )
-    candidates = eligible.select(*CANDIDATE, draw=pl.Series(draw(eligible["key"].to_numpy(), occasion.number)))
-    return Offer(_shortlist(candidates, occasion, shards), demand.group_by("objective", "due_in").sum())
+    return rows.group_by("objective", "due_in").sum()
 
 
-def combine(offers: list[Offer], occasion: Occasion) -> Offer:
-    """The offer that the shards would have made as one."""
-    return Offer(
-        _shortlist(pl.concat(each.candidates for each in offers), occasion),
-        pl.concat(each.demand for each in offers).group_by("objective", "due_in").sum(),
-    )
+def combine(shortlists: Iterable[pl.DataFrame], reserves: Reserves, amount: float) -> pl.DataFrame:
+    """The shortlist that the shards would have made as one."""
+    piled: list[pl.DataFrame] = []
+    for each in shortlists:
+        if sum(map(len, piled[1:])) > PILED_CANDIDATES:
+            piled = [shortlist(pl.concat(piled), reserves, amount)]
+        piled.append(each)
+    return shortlist(pl.concat(piled), reserves, amount) if len(piled) > 1 else piled[0]
 
 
-def select(offered: Offer, amount: float, occasion: Occasion) -> pl.DataFrame:
+def select(
+    candidates: pl.DataFrame, demand: pl.DataFrame, amount: float, settings: Settings, cycle: Cycle
+) -> pl.DataFrame:
     """The candidates that so much buys, each with the `claim` that took it."""
-    reserves = occasion.settings.reserves
-    purse = _Purse(offered.candidates, amount)
-    visit = float(np.median(offered.candidates["full_cost"])) if offered.candidates.height else 1.0
+    reserves, spending = settings.reserves, _Spending(candidates, amount)
+    visit = float(np.median(candidates["full_cost"])) if candidates.height else 1.0
 
     def reserve(share: float) -> float:
         """A share too small for one visit is saved up, and spent in every so many cycles."""
         visits = share * amount / visit
-        saved_up = math.floor((occasion.number + 1) * visits) > math.floor(occasion.number * visits)
-        return visit if visits < 1 and saved_up and amount >= SMALLEST_RESERVED * visit else share * amount
+        saved_up = math.floor((cycle.number + 1) * visits) > math.floor(cycle.number * visits)
+        return visit if visits < 1 and saved_up and amount >= tuning.SMALLEST_RESERVED * visit else share * amount
 
-    purse.take(AUDIT, reserve(reserves.audit))
+    spending.take(AUDIT, reserve(reserves.audit))
     rare = reserve(reserves.reestimate)
-    rare -= purse.take(RELOOK, max(rare / 2, min(rare, visit)))
-    purse.take(OLDEST, rare)
-    discovered = purse.take(DISCOVERY, reserves.discovery * amount, fill=True)
-    purse.take(PROBE, max(PROBES_AT_MOST * amount, min(visit, amount / 2)))
-    purse.take(DEADLINE, _urgent(offered.demand, DEPENDABLE * purse.left), fill=True)
+    rare -= spending.take(RELOOK, max(rare / 2, min(rare, visit)))
+    spending.take(OLDEST, rare)
+    discovered = spending.take(DISCOVERY, reserves.discovery * amount, fill=True)
+    spending.take(PROBE, max(tuning.PROBES_AT_MOST * amount, min(visit, amount / 2)))
+    spending.take(DEADLINE, _urgent(demand, tuning.DEPENDABLE * spending.left), fill=True)
 
-    worthwhile = ~pl.col("relook") & (pl.col("gain") >= occasion.settings.min_gain)
-    values = offered.demand.group_by("objective").agg(pl.col("value").sum()).sort("objective")
+    worthwhile = ~pl.col("relook") & (pl.col("gain") >= settings.min_gain)
+    values = demand.group_by("objective").agg(pl.col("value").sum()).sort("objective")
     shares = {objective: value / max(sum(values["value"]), 1) for objective, value in values.iter_rows()}
-    pot, for_new = purse.left, max(DISCOVERY_CEILING * amount - discovered, 0)
+    pot, for_new = spending.left, max(tuning.DISCOVERY_CEILING * amount - discovered, 0)
     queues = {name: Queue("merit", worthwhile & (pl.col("objective") == name), _BEST) for name in shares}
     for name, share in shares.items():
-        purse.take(queues[name], pot * share, for_new=for_new * share)
+        spending.take(queues[name], pot * share, for_new=for_new * share)
     for queue in (*(Queue("merit", each.wants & _KNOWN, _BEST) for each in queues.values()), *queues.values(), RELOOK):
-        purse.take(queue, purse.left, fill=True)
-    return purse.bought()
+        spending.take(queue, spending.left, fill=True)
+    return spending.bought()
 
 
 def _urgent(demand: pl.DataFrame, per_cycle: float) -> float:
@@ -154,9 +116,8 @@ def _urgent(demand: pl.DataFrame, per_cycle: float) -> float:
     return max(float((np.cumsum(due["cost"].cast(pl.Float64)) / 1e6 - due["due_in"].to_numpy() * per_cycle).max()), 0)
 
 
-def _shortlist(candidates: pl.DataFrame, occasion: Occasion, shards: int = 1) -> pl.DataFrame:
+def shortlist(candidates: pl.DataFrame, reserves: Reserves, amount: float, shards: int = 1) -> pl.DataFrame:
     """The candidates that some claim could reach, if these are one of so many shards'."""
-    reserves, amount = occasion.settings.reserves, occasion.budget.amount
     candidates = candidates.filter(pl.col("expected_cost") <= amount)
     if candidates["expected_cost"].sum() <= amount / shards:
         return candidates
@@ -164,20 +125,20 @@ def _shortlist(candidates: pl.DataFrame, occasion: Occasion, shards: int = 1) ->
     reach = [(AUDIT, reserves.audit), (OLDEST, early), (RELOOK, 1.0), (PROBE, 1.0), (DEADLINE, 1.0)]
     for objective in candidates["objective"].unique():
         reach += [(Queue("merit", kind & (pl.col("objective") == objective), _BEST), 1.0) for kind in (_KNOWN, _NEW)]
-    purse = _Purse(candidates, amount)
+    spending = _Spending(candidates, amount)
     keep = np.zeros(candidates.height, dtype=bool)
     for queue, share in reach:
         limit = SPARE * share * amount
         if not queue.one_a_host:
-            limit = min(limit, 2 * limit / shards + LUCKY_PAGES * purse.costs[queue.cost].max())
-        rows = purse.line_up(queue, limit)
+            limit = min(limit, 2 * limit / shards + LUCKY_PAGES * spending.costs[queue.cost].max())
+        rows = spending.line_up(queue, limit)
         # A capped host's pages may lose their places to cheaper ones from another shard, so they use up no reach.
-        cost = purse.costs[queue.cost][rows] * ~purse.capped[rows]
+        cost = spending.costs[queue.cost][rows] * ~spending.capped[rows]
         keep[rows[np.cumsum(cost) - cost <= limit]] = True
     return candidates.filter(keep)
 
 
-class _Purse:
+class _Spending:
     """What is left of the budget and of each host's cap, as claims take candidates."""
 
     def __init__(self, candidates: pl.DataFrame, amount: float) -> None:

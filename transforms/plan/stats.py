@@ -3,15 +3,16 @@
 import polars as pl
 
 from recrawl.tables import HOST_STATS, SOURCE_STATS
-from recrawl.transforms.census import Crawl
 
 
-def host_stats(crawl: Crawl, visits: pl.DataFrame) -> pl.DataFrame:
+def host_stats(
+    hosts: pl.DataFrame, incidents: pl.DataFrame, activity: pl.DataFrame, visits: pl.DataFrame
+) -> pl.DataFrame:
     col = pl.col
     planned = visits.group_by("host").agg(planned=pl.len(), expected_spend=col("expected_cost").sum())
-    last_day = crawl.occasion.activity.group_by("host").agg(col("day").max())
-    ailing = last_day.join(crawl.incidents, on=["host", "day"])["host"]
-    hosts = crawl.hosts.join(planned, on="host", how="left").with_columns(
+    last_day = activity.group_by("host").agg(col("day").max())
+    ailing = last_day.join(incidents, on=["host", "day"])["host"]
+    hosts = hosts.join(planned, on="host", how="left").with_columns(
         col("planned", "expected_spend").fill_null(0),
         p_success="host_chance",
         incident=col("vanished") | col("host").is_in(ailing.implode()),
@@ -19,12 +20,12 @@ def host_stats(crawl: Crawl, visits: pl.DataFrame) -> pl.DataFrame:
     return hosts.select(HOST_STATS.names()).cast(HOST_STATS).sort("host")
 
 
-def source_stats(crawl: Crawl) -> pl.DataFrame:
+def source_stats(reads: pl.DataFrame, verdicts: pl.DataFrame) -> pl.DataFrame:
     col = pl.col
-    last = crawl.occasion.reads.group_by("source").agg(
+    last = reads.group_by("source").agg(
         col("complete", "error").last(), col("kind").drop_nulls().last(), last_read_at=col("read_at").last()
     )
-    judged = crawl.model.sources.select("source", "pages", "precision", "recall", "verdict")
+    judged = verdicts.select("source", "pages", "precision", "recall", "verdict")
     sources = last.join(judged, on="source", how="left").with_columns(
         col("pages").fill_null(0),
         col("verdict").fill_null(pl.when(col("error").is_null()).then(pl.lit("untested")).otherwise(pl.lit("broken"))),

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from recrawl.budget import Budget, Unit
+from recrawl.settings.planning import Costs
 from recrawl.tables import PLAN, complete
-from recrawl.transforms.census import Crawl
+from recrawl.transforms.cycle import Cycle
 from recrawl.transforms.health import bills
 from recrawl.transforms.history.urls import host
-from recrawl.transforms.plan import costs, scores, selection
-from recrawl.transforms.plan.selection import Offer
+from recrawl.transforms.plan import scores
 
 
 @dataclass(frozen=True)
@@ -19,24 +20,19 @@ class Plan:
     visits: pl.DataFrame  # the plan table
     chosen: pl.DataFrame  # the same pages, with their keys and claims
     polling: float  # what polls have taken from the budget
-    available: float  # what was left for pages
+    tally: pl.DataFrame
+    warnings: list[str]
 
     @property
     def expected_spend(self) -> float:
         return float(self.visits["expected_cost"].sum())
 
 
-def assemble(offered: Offer, crawl: Crawl, due_sources: pl.DataFrame) -> Plan:
-    """`due_sources` are those that the user's own fetcher is to read: url, reason, requests and bytes."""
-    col, occasion = pl.col, crawl.occasion
-    polling = costs.polling_spend(crawl)
-    left = max(occasion.budget.amount - polling - occasion.spent, 0)
-    sources = _source_rows(due_sources, crawl, left)
-    available = left - float(sources["expected_cost"].sum())
-
+def ranked(chosen: pl.DataFrame, hosts: pl.DataFrame, cycle: Cycle) -> pl.DataFrame:
+    col = pl.col
     audit = col("claim") == "audit"
     cost = pl.when(audit).then("full_cost").otherwise("expected_cost")
-    chosen = selection.select(offered, available, occasion).with_columns(
+    chosen = chosen.with_columns(
         pl.when(~audit).then(col("if_none_match", "if_modified_since")).name.keep(),
         expected_cost=cost,
         priority=scores.priority(cost),
@@ -47,23 +43,24 @@ def assemble(offered: Offer, crawl: Crawl, due_sources: pl.DataFrame) -> Plan:
     # Each lane is spread evenly through the plan, so that a fetcher that stops early has some of each.
     place = (pl.int_range(pl.len()) + 0.5) / pl.len()
     chosen = chosen.sort(-col("priority"), "url").with_columns(place=place.over("lane", "objective"))
-    chosen = _paced(chosen.sort("place", maintain_order=True), crawl)
+    return _paced(chosen.sort("place", maintain_order=True), hosts, cycle)
 
+
+def visits(sources: pl.DataFrame, chosen: pl.DataFrame, cycle: Cycle, budget: Budget) -> tuple[str, pl.DataFrame]:
+    """The plan's id, and its table."""
     pages = complete(chosen, PLAN)
-    visits = (
-        pl.concat([sources, pages.filter(~col("url").is_in(sources["url"].implode()))]) if sources.height else pages
-    )
-    digest = hashlib.sha256(f"{occasion.as_of} {occasion.budget!r} {sources.height}".encode())
+    if sources.height:
+        pages = pl.concat([sources, pages.filter(~pl.col("url").is_in(sources["url"].implode()))])
+    digest = hashlib.sha256(f"{cycle.as_of} {budget!r} {sources.height}".encode())
     digest.update(chosen["key"].to_numpy().astype("<u8").tobytes())
-    plan_id = f"{occasion.as_of:%Y%m%dT%H%M%SZ}-{digest.hexdigest()[:8]}"
-    visits = visits.with_columns(rank=pl.int_range(1, pl.len() + 1, dtype=pl.Int64), plan_id=pl.lit(plan_id))
-    return Plan(plan_id, visits, chosen, polling, available)
+    plan_id = f"{cycle.as_of:%Y%m%dT%H%M%SZ}-{digest.hexdigest()[:8]}"
+    return plan_id, pages.with_columns(rank=pl.int_range(1, pl.len() + 1, dtype=pl.Int64), plan_id=pl.lit(plan_id))
 
 
-def _source_rows(due: pl.DataFrame, crawl: Crawl, amount: float) -> pl.DataFrame:
+def source_rows(due: pl.DataFrame, amount: float, unit: Unit, costs: Costs) -> pl.DataFrame:
     if due.is_empty():
         return PLAN.to_frame()
-    cost = bills.source_spend(crawl.occasion.budget.unit, crawl.occasion.settings.costs).clip(1e-6)
+    cost = bills.source_spend(unit, costs).clip(1e-6)
     rows = due.with_columns(
         fetch_url="url",
         host=host(pl.col("url")),
@@ -117,14 +114,14 @@ def _whole(number: pl.Expr) -> pl.Expr:
     return number.round().cast(pl.Int64)
 
 
-def _paced(chosen: pl.DataFrame, crawl: Crawl) -> pl.DataFrame:
+def _paced(chosen: pl.DataFrame, hosts: pl.DataFrame, cycle: Cycle) -> pl.DataFrame:
     """Space each host's visits by its delay, from the end of any pause that it asked for."""
     col = pl.col
-    slowed = crawl.hosts.filter(col("delay").is_not_null() | col("held_until").is_not_null())
+    slowed = hosts.filter(col("delay").is_not_null() | col("held_until").is_not_null())
     if slowed.is_empty():
         return chosen
     rows = chosen.join(slowed.select("host", "delay", "held_until"), on="host", how="left", maintain_order="left")
-    opens = pl.max_horizontal("not_before", "held_until", crawl.occasion.as_of)
+    opens = pl.max_horizontal("not_before", "held_until", cycle.as_of)
     # In the order in which they may start, each visit waits for the one before it and then for the delay.
     turns = rows.with_row_index("row").with_columns(opens=opens).sort("opens", maintain_order=True)
     offset = col("delay") * pl.int_range(pl.len()).over("host")

@@ -17,13 +17,12 @@ from recrawl.errors import RecrawlError
 from recrawl.settings import Settings
 from recrawl.tables import SIGNALS
 from recrawl.transforms.health import bills
-from recrawl.transforms.health.validators import USUAL_EMPTY_BYTES
 from recrawl.transforms.history.outcomes import judge
 from recrawl.transforms.history.state import State, among
 from recrawl.transforms.history.urls import draw
 from recrawl.transforms.model.spans import Flags, Floats, Ints
-from recrawl.transforms.plan import costs
 from recrawl.transforms.runs import Runs
+from recrawl.transforms.tuning import USUAL_EMPTY_BYTES, USUAL_PAGE_BYTES
 
 FEWEST_CYCLES, WARM_UP_CYCLES = 6, 14
 STRAY_SHARE = 0.001  # fetches this far before or after the rest do not set the span of the replay
@@ -178,7 +177,7 @@ def _sizes(downloads: pl.DataFrame, shape: tuple[int, int]) -> Floats:
     latest = np.maximum.accumulate(np.where(sizes > 0, np.arange(shape[0])[:, None], 0), axis=0)
     sizes = np.take_along_axis(sizes, latest, axis=0)
     usual = downloads.select(pl.col("bytes").filter(pl.col("page").is_first_distinct()).median()).item()
-    return np.where(sizes > 0, sizes, usual or costs.USUAL_PAGE_BYTES)
+    return np.where(sizes > 0, sizes, usual or USUAL_PAGE_BYTES)
 
 
 def _signals_by_cycle(log: Log, pages: pl.DataFrame, starts: list[datetime]) -> dict[int, pl.DataFrame]:

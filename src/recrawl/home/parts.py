@@ -20,10 +20,9 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel, ConfigDict
 
 from recrawl.tables import HOST_STATS, PLAN, PLAN_STATS, REJECTS, SOURCE_STATS, URL_STATS, schema_of
-from recrawl.transforms.history import state
-from recrawl.transforms.history.fold import REPEATS, ROW_BITS, STORED
-from recrawl.transforms.history.followup import FOLLOWUP
-from recrawl.transforms.occasion import PLANNED
+from recrawl.transforms import schemas
+from recrawl.transforms.history.state import State, within
+from recrawl.transforms.schemas import FOLLOWUP, PLANNED, REPEATS, ROW_BITS, STORED
 
 RECORD: dict[str, pl.Schema] = {
     **{str(table): schema for table, schema in STORED.items()},
@@ -31,8 +30,13 @@ RECORD: dict[str, pl.Schema] = {
     "planned": PLANNED,
     "plan_stats": PLAN_STATS,
 }
-STATE = {"urls": state.URLS, "versions": state.VERSIONS, "recent_signals": state.RECENT_SIGNALS, "facts": state.FACTS}
-FOLDED = {**STATE, "activity": state.ACTIVITY, "repeats": REPEATS}
+STATE = {
+    "urls": schemas.URLS,
+    "versions": schemas.VERSIONS,
+    "recent_signals": schemas.RECENT_SIGNALS,
+    "facts": schemas.FACTS,
+}
+FOLDED = {**STATE, "activity": schemas.ACTIVITY, "repeats": REPEATS}
 # What the last plan or what-if worked out. `scores` and `sample` have further columns: the factors of each score.
 _SCORES = schema_of({"key": pl.UInt64, **URL_STATS, "repeats": pl.Int64, "bytes": pl.Int64})
 RESULTS = {
@@ -204,8 +208,8 @@ class Parts:
             if name in blank or dtype == pl.Enum
         )
 
-    def state(self, keys: Keys) -> state.State:
-        return state.State(*(rows.rechunk() for rows in pl.collect_all(self.scan(table, keys) for table in STATE)))
+    def state(self, keys: Keys) -> State:
+        return State(*(rows.rechunk() for rows in pl.collect_all(self.scan(table, keys) for table in STATE)))
 
     def are_sound(self) -> bool:
         """Whether the files of the state are still as they were written."""
@@ -215,7 +219,3 @@ class Parts:
 
         with ThreadPoolExecutor(os.cpu_count()) as workers:
             return all(workers.map(is_sound, self.of(*FOLDED)))
-
-
-def within(keys: Keys) -> pl.Expr:
-    return pl.col("key").is_between(pl.lit(keys[0], pl.UInt64), pl.lit(keys[1], pl.UInt64))

@@ -9,7 +9,7 @@ from recrawl.home.parts import Parts, write_part
 from recrawl.readers.times import as_http_date
 from recrawl.settings.base import HOST
 from recrawl.settings.logs import Ingest
-from recrawl.transforms.history.fold import KEYED, ROW_BITS
+from recrawl.transforms.schemas import KEYED, ROW_BITS
 
 
 def upgrade(root: Path, manifest: Manifest, settings: Ingest) -> None:

@@ -17,8 +17,8 @@ from recrawl.report.outlook import Outlook, outlook
 from recrawl.report.snapshot import Snapshot
 from recrawl.report.trends import Trend
 from recrawl.transforms.health import bills
-from recrawl.transforms.health.hosts import SICK_BELOW
 from recrawl.transforms.history.followup import audit_warning
+from recrawl.transforms.tuning import SICK_BELOW
 
 FINDINGS = {
     "changes": ("a change", charts.BLUE),

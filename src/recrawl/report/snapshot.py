@@ -14,7 +14,7 @@ from recrawl.home.manifest import Manifest
 from recrawl.home.parts import Parts
 from recrawl.settings import Settings
 from recrawl.settings.planning import Policy
-from recrawl.transforms.occasion import ACTIVITY_WINDOW
+from recrawl.transforms.tuning import ACTIVITY_WINDOW
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,12 @@ from recrawl.budget import Budget, describe
 from recrawl.errors import RecrawlError
 from recrawl.home.folder import Home
 from recrawl.home.parts import Keys, Parts
-from recrawl.transforms import model
 from recrawl.transforms.history.fold import in_order
 from recrawl.transforms.history.outcomes import judge
 from recrawl.transforms.history.state import State
 from recrawl.transforms.history.urls import identify
 from recrawl.transforms.runs import Runs
+from recrawl.transforms.schemas import FACTORS
 from recrawl.words import counted
 
 ROWS_SHOWN = 12
@@ -101,7 +101,7 @@ def _estimate(score: Row) -> dict[str, str]:
         "signal": score["signal"] and f"{score['signal']}, says {score['signal_source']}",
         **{
             name.replace("_", " "): f"{score[name]:<10.3g}{label}"
-            for name, label in model.FACTORS.items()
+            for name, label in FACTORS.items()
             if score[name] is not None
         },
         "p changed": f"{score['p_changed']:.1%}",

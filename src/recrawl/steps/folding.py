@@ -12,9 +12,10 @@ from recrawl.home.folder import Change, Home
 from recrawl.home.parts import FOLDED, SCHEMAS, STATE, Keys, Part, Parts, write_part
 from recrawl.steps.runner import BYTES_A_ROW, BYTES_A_URL, Runner, at_once
 from recrawl.tables import TIME_COLUMN, Table
-from recrawl.transforms.history.fold import KEYED, fold
 from recrawl.transforms.history.state import STATE_VERSION, add_up, among
 from recrawl.transforms.history.urls import shard_range
+from recrawl.transforms.pipeline import fold
+from recrawl.transforms.schemas import KEYED
 
 # The number of URLs is estimated from one of this many slices of the keys.
 _SLICES = 64

@@ -14,7 +14,7 @@ from recrawl.steps import folding
 from recrawl.steps.removing import during, remove, restore_signals
 from recrawl.steps.runner import Runner
 from recrawl.tables import Table
-from recrawl.transforms.history.fold import ROW_BITS
+from recrawl.transforms.schemas import ROW_BITS
 
 
 def forget(home: Home, files: Sequence[str], span: Span, table: Table | None, runner: Runner) -> int:

@@ -24,8 +24,9 @@ from recrawl.steps.ledger import Ledger
 from recrawl.steps.removing import during, from_ingests, take_back
 from recrawl.steps.runner import Runner, pool, threads
 from recrawl.tables import FETCHES, TIME_COLUMN, Batch, Table
-from recrawl.transforms.history.fold import ROW_BITS, stored
+from recrawl.transforms.history.fold import stored
 from recrawl.transforms.history.urls import Identifier
+from recrawl.transforms.schemas import ROW_BITS
 from recrawl.words import counted
 
 # So that one night's file is written on two cores. Each half is too large to be merged again.

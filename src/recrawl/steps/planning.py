@@ -1,4 +1,4 @@
-"""Make a plan from a home: count, sample, fit, score and select, a shard at a time."""
+"""Make a plan from a home: hand its files to the pipeline, and keep what comes back."""
 
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -11,30 +11,27 @@ import polars as pl
 from recrawl.budget import Budget
 from recrawl.errors import RecrawlError
 from recrawl.home.folder import Change, Home
-from recrawl.home.parts import RESULTS, STATE, Part, Parts, within, write_part
+from recrawl.home.parts import RESULTS, STATE, Part, Parts, write_part
 from recrawl.settings import Settings
 from recrawl.settings.planning import Policy
 from recrawl.sources.catalog import Known
 from recrawl.sources.schedule import due_in_plan
 from recrawl.steps import folding, publishing
 from recrawl.steps.runner import Runner
+from recrawl.steps.shards import HomeShards
 from recrawl.steps.summary import Summary, summarize
 from recrawl.tables import URL_STATS
-from recrawl.transforms import census, model
-from recrawl.transforms.census import Census, Crawl, Sample, Shard
+from recrawl.transforms import pipeline, tuning
+from recrawl.transforms.cycle import Cycle, in_utc
 from recrawl.transforms.health import bills
 from recrawl.transforms.history.fold import distinct_reads
-from recrawl.transforms.history.followup import PLANS_FOLLOWED
-from recrawl.transforms.history.urls import shard_range
-from recrawl.transforms.occasion import ACTIVITY_WINDOW, Occasion, cycle_number, in_utc
-from recrawl.transforms.plan import curve, notes, scores, selection, stats
-from recrawl.transforms.plan import table as plan
-from recrawl.transforms.plan.selection import Offer
+from recrawl.transforms.pipeline import Offer
+from recrawl.transforms.plan import curve, scores, stats
+from recrawl.transforms.schemas import FACTORS
 
 # What `explain` and the report need of a score, beside the columns of url_stats.
 _FACTORS = ("key", "repeats", "bytes", "value", "objective", "gain", "chance", "health", "expected_cost", "priority")
 _DETAILS = ("held", "on_peers", "signal", "signal_source", "p_304", "page_bytes", "moved_to", "age_days", "deadline")
-_PILED_CANDIDATES = 500_000  # before those that cannot be reached are let go
 
 
 @dataclass(frozen=True)
@@ -55,126 +52,84 @@ class Request:
         return settings.budget
 
 
-@dataclass(frozen=True)
-class _Job:
-    parts: Parts  # the state, and the earlier plans that bear on this one
-    shards: int
-    occasion: Occasion
-    scratch: Path
-    kept: dict[int, Shard] | None  # from one pass to the next, where there is room
-
-    def load(self, number: int) -> Shard:
-        if self.kept and number in self.kept:
-            return self.kept[number]
-        keys = shard_range(number, self.shards)
-        shard = Shard.of(self.parts.state(keys), self.parts.scan("planned", keys).collect(), self.occasion)
-        if self.kept is not None:
-            self.kept[number] = shard
-        return shard
-
-
-@dataclass(frozen=True)
-class _Scored:
-    part: Part
-    candidates: Path
-    demand: pl.DataFrame
-    tally: pl.DataFrame
-
-
 def make_plan(home: Home, request: Request, runner: Runner | None = None) -> Summary:
     """Write a plan, and keep what was worked out for the views."""
-    runner = runner or Runner(home.settings.compute)
-    with home.changing() as change:
-        job = runner.step("prepare", _prepare, home, change, request, runner)
-        counted = census.add_up(runner.over_shards("count", partial(_count, job), job.shards))
-        samples = runner.over_shards("sample", partial(_sample, job, counted), job.shards)
-        crawl, sample, prices = runner.step("fit", _fit, counted, samples, job.occasion)
-        # The activity is large, and all that scoring needs of it is in the hosts' rows.
-        light = replace(crawl, occasion=job.occasion.without_activity())
-        scored = runner.over_shards(
-            "score", partial(_score, replace(job, occasion=light.occasion), light, prices), job.shards
-        )
-        made, summary = runner.step("select", _select, scored, crawl, job.parts)
-
-        change.swap(change.parts.of(*RESULTS), (each.part for each in scored))
-        change.add("sample", sample)
-        change.add("chosen", made.visits)
-        change.add("host_stats", stats.host_stats(crawl, made.visits))
-        change.add("source_stats", stats.source_stats(crawl))
-        change.add("followup", crawl.followup)
-        return runner.step("publish", publishing.publish, home, change, made, summary, job.occasion, request.out)
-
-
-def _prepare(home: Home, change: Change, request: Request, runner: Runner) -> _Job:
     settings = home.settings.model_copy(update={"policy": request.policy}) if request.policy else home.settings
-    budget, as_of = request.budget_under(settings), in_utc(request.as_of or datetime.now(UTC))
-    folding.mend(change, runner)
-    known = change
-    if any(part.last_at and part.last_at > as_of for part in change.parts.of("fetches", "signals")):
-        known = Change(change.root, change.manifest.model_copy(deep=True))  # never committed
-        folding.refold(known, runner, until=as_of)
+    runner, budget = runner or Runner(settings.compute), request.budget_under(settings)
+    with home.changing() as change:
+        cycle = Cycle(in_utc(request.as_of or datetime.now(UTC)), settings.cycle)
+        known = runner.step("prepare", _known_at, cycle.as_of, change, runner)
+        parts, spent = known.parts, 0.0
+        if request.remaining:
+            cycle = _in_mid_cycle(cycle, parts)
+            spent = _spent_in(cycle, parts, budget, settings)
+        activity = _recent_activity(parts)
+        reads = distinct_reads(parts.scan("reads").filter(pl.col("read_at") <= cycle.as_of).collect())
+        needed = parts.only([*parts.of(*STATE), *_earlier_plans(parts, cycle)])
+        shards = HomeShards(needed, known.manifest.shards, settings, runner)
 
-    parts = known.parts
+        fit, sample = pipeline.fit(shards, settings, cycle, activity, reads)
+        weighted = pipeline.score_sample(sample, fit, settings, cycle, budget)
+        prices = scores.clearing_prices(weighted, budget.amount, settings.policy, cycle.length)
+        due = due_in_plan(settings.sources, reads, fit.model.sources, cycle.as_of, cycle.length, Known.of(parts.scan))
+        home.scratch.mkdir(exist_ok=True)
+        keep = partial(_keep, home.root, home.scratch, prices, settings)
+        made, scored = pipeline.plan(shards, fit, due, settings, cycle, budget, keep, spent)
+
+        change.swap(change.parts.of(*RESULTS), scored)
+        change.add("sample", curve.thinned(weighted))
+        change.add("chosen", made.visits)
+        change.add("host_stats", stats.host_stats(fit.hosts, fit.incidents, activity, made.visits))
+        change.add("source_stats", stats.source_stats(reads, fit.model.sources))
+        change.add("followup", fit.followup)
+        summary = summarize(made, cycle.as_of, budget, spent, settings.costs)
+        return runner.step(
+            "publish", publishing.publish, home, change, made, summary, cycle, settings.policy, request.out
+        )
+
+
+def _known_at(as_of: datetime, change: Change, runner: Runner) -> Change:
+    """The home's state or, if its record goes on past the as-of time, one that is folded for the purpose."""
+    folding.mend(change, runner)
+    if not any(part.last_at and part.last_at > as_of for part in change.parts.of("fetches", "signals")):
+        return change
+    known = Change(change.root, change.manifest.model_copy(deep=True))  # never committed
+    folding.refold(known, runner, until=as_of)
+    return known
+
+
+def _recent_activity(parts: Parts) -> pl.DataFrame:
     activity = parts.scan("activity")
     if newest := activity.select(pl.col("day").max()).collect().item():
-        activity = activity.filter(pl.col("day") >= newest - ACTIVITY_WINDOW)
-    reads = distinct_reads(parts.scan("reads").filter(pl.col("read_at") <= as_of).collect())
-    occasion = Occasion(settings, as_of, budget, activity.collect(), reads)
+        activity = activity.filter(pl.col("day") >= newest - tuning.ACTIVITY_WINDOW)
+    return activity.collect()
+
+
+def _earlier_plans(parts: Parts, cycle: Cycle) -> list[Part]:
     published = sorted((part.first_at, part.name, part) for part in parts.of("planned") if part.first_at)
-    if request.remaining:
-        occasion = _in_mid_cycle(occasion, parts, [start for start, _, _ in published])
-    earlier = [part for start, _, part in published if cycle_number(start, settings.cycle) < occasion.number]
-    home.scratch.mkdir(exist_ok=True)
-    needed, shards = parts.only([*parts.of(*STATE), *earlier[-PLANS_FOLLOWED:]]), known.manifest.shards
-    return _Job(needed, shards, occasion, home.scratch, {} if runner.can_keep(shards) else None)
+    earlier = [part for start, _, part in published if Cycle(start, cycle.length).number < cycle.number]
+    return earlier[-tuning.PLANS_FOLLOWED :]
 
 
-def _in_mid_cycle(occasion: Occasion, parts: Parts, starts: list[datetime]) -> Occasion:
+def _in_mid_cycle(cycle: Cycle, parts: Parts) -> Cycle:
     """The cycle began with the plan in force or, if there is none, at its place on the clock."""
-    in_force = [start for start in starts if start <= occasion.as_of < start + occasion.cycle]
-    start = max(in_force, default=datetime.fromtimestamp(0, UTC) + occasion.number * occasion.cycle)
-    fetches = parts.scan("fetches", since=start).filter(pl.col("fetched_at") <= occasion.as_of)
+    starts = (part.first_at for part in parts.of("planned") if part.first_at)
+    in_force = [start for start in starts if start <= cycle.as_of < start + cycle.length]
+    return replace(cycle, resumes=max(in_force, default=datetime.fromtimestamp(0, UTC) + cycle.number * cycle.length))
+
+
+def _spent_in(cycle: Cycle, parts: Parts, budget: Budget, settings: Settings) -> float:
+    fetches = parts.scan("fetches", since=cycle.starts).filter(pl.col("fetched_at") <= cycle.as_of)
     fetches = fetches.join(parts.scan("repeats"), on="row_id", how="anti")
-    spent = fetches.select(bills.fetch_spend(occasion.budget.unit, occasion.settings.costs).sum()).collect().item()
-    return replace(occasion, resumes=start, spent=float(spent))
+    return float(fetches.select(bills.fetch_spend(budget.unit, settings.costs).sum()).collect().item())
 
 
-def _count(job: _Job, shard: int) -> Census:
-    return census.count(job.load(shard), job.occasion)
-
-
-def _sample(job: _Job, counted: Census, shard: int) -> Sample:
-    return census.sample(job.load(shard), counted)
-
-
-def _fit(counted: Census, samples: list[Sample], occasion: Occasion) -> tuple[Crawl, pl.DataFrame, dict[str, float]]:
-    crawl = census.fit(counted, samples, occasion)
-    sample = scores.weighted(census.pool(samples), crawl)
-    prices = scores.clearing_prices(sample, crawl, occasion.budget.amount)
-    return crawl, curve.thinned(sample), prices
-
-
-def _score(job: _Job, crawl: Crawl, prices: dict[str, float], shard: int) -> _Scored:
-    targets = crawl.redirects.filter(within(shard_range(shard, job.shards)))
-    scored = scores.score(job.load(shard).with_targets(targets, job.occasion), crawl)
-    scored = scores.with_revisits(scored, crawl, prices)
-    kept = scored.select(*dict.fromkeys([*URL_STATS, *_FACTORS, *_DETAILS, *model.FACTORS])).cast(URL_STATS)
+def _keep(
+    root: Path, scratch: Path, prices: dict[str, float], settings: Settings, scored: pl.DataFrame, offer: Offer
+) -> tuple[Offer, Part]:
+    scored = scores.with_revisits(scored, prices, settings.policy, settings.cycle)
+    kept = scored.select(*dict.fromkeys([*URL_STATS, *_FACTORS, *_DETAILS, *FACTORS])).cast(URL_STATS)
     # A cluster may run a shard twice, and the second run must not write over what is being read.
-    offered, path = selection.offer(scored, crawl.occasion, job.shards), job.scratch / f"offer-{uuid4().hex}.parquet"
-    offered.candidates.write_parquet(path, compression="lz4", statistics=False)
-    return _Scored(write_part(job.parts.root, "scores", kept), path, offered.demand, notes.tally(scored))
-
-
-def _select(scored: list[_Scored], crawl: Crawl, parts: Parts) -> tuple[plan.Plan, Summary]:
-    occasion = crawl.occasion
-    offers: list[Offer] = []
-    for each in scored:
-        if sum(offer.candidates.height for offer in offers[1:]) > _PILED_CANDIDATES:
-            offers = [selection.combine(offers, occasion)]
-        offers.append(Offer(pl.read_parquet(each.candidates, glob=False), each.demand))
-    offered = selection.combine(offers, occasion)
-    sources, known = occasion.settings.sources, Known.of(parts.scan)
-    due = due_in_plan(sources, occasion.reads, crawl.model.sources, occasion.as_of, occasion.cycle, known)
-    made = plan.assemble(offered, crawl, due)
-    tallies = pl.concat(each.tally for each in scored)
-    return made, summarize(made, tallies, notes.warnings(made, offered, tallies, crawl), occasion)
+    path = scratch / f"offer-{uuid4().hex}.parquet"
+    offer.candidates().write_parquet(path, compression="lz4", statistics=False)
+    return offer._replace(candidates=partial(pl.read_parquet, path, glob=False)), write_part(root, "scores", kept)

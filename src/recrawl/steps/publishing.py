@@ -15,23 +15,25 @@ from recrawl.readers.files import storage_options
 from recrawl.steps import upkeep
 from recrawl.steps.summary import Summary
 from recrawl.tables import PLAN_STATS
-from recrawl.transforms.occasion import Occasion, cycle_number
+from recrawl.transforms.cycle import Cycle
 from recrawl.transforms.plan.table import Plan
 
 SCHEMA_VERSION = "1"
 
 
-def publish(home: Home, change: Change, made: Plan, summary: Summary, occasion: Occasion, out: Path | None) -> Summary:
+def publish(
+    home: Home, change: Change, made: Plan, summary: Summary, cycle: Cycle, policy: str, out: Path | None
+) -> Summary:
     """With `out`, the plan is a what-if, and only that file is written."""
     metadata = {
         "schema_version": SCHEMA_VERSION,
         "plan_id": made.plan_id,
-        "as_of": occasion.as_of.isoformat(),
-        "budget": f"{occasion.budget.amount:.15g}",
-        "budget_unit": occasion.budget.unit,
+        "as_of": cycle.as_of.isoformat(),
+        "budget": f"{summary.budget.amount:.15g}",
+        "budget_unit": summary.budget.unit,
         "expected_spend": f"{made.expected_spend:.15g}",
-        "already_spent": f"{made.polling + occasion.spent:.15g}",
-        "policy": occasion.settings.policy,
+        "already_spent": f"{made.polling + summary.spent:.15g}",
+        "policy": policy,
     }
     change.manifest.last_plan = metadata
     file = io.BytesIO()
@@ -44,14 +46,14 @@ def publish(home: Home, change: Change, made: Plan, summary: Summary, occasion: 
 
     history = change.parts.scan("plan_stats").collect()
     # A plan that was dated ahead by mistake must not hold back all that follow.
-    newer = history["as_of"].filter((history["as_of"] > occasion.as_of) & (history["as_of"] <= datetime.now(UTC)))
+    newer = history["as_of"].filter((history["as_of"] > cycle.as_of) & (history["as_of"] <= datetime.now(UTC)))
     dated = home.plans / f"{made.plan_id}.parquet"
     write_whole(dated, write)
     if not newer.is_empty():
         note = f"a plan as of {newer.sort()[-1]:%F %R} UTC is newer, and stays in {home.latest_plan}"
         return replace(summary, path=str(dated), warnings=[*summary.warnings, note])
 
-    _note(change, made, occasion)
+    _note(change, made, cycle)
     row = {
         **vars(summary),
         "budget": summary.budget.amount,
@@ -64,22 +66,22 @@ def publish(home: Home, change: Change, made: Plan, summary: Summary, occasion: 
     if destination := home.settings.storage.publish_to:
         _copy(made, metadata, destination, home)
     write_whole(home.latest_plan, write)
-    upkeep.expire_plans(home, change, min(occasion.as_of, datetime.now(UTC)))
+    upkeep.expire_plans(home, change, min(cycle.as_of, datetime.now(UTC)))
     return replace(summary, path=str(home.latest_plan))
 
 
-def _note(change: Change, made: Plan, occasion: Occasion) -> None:
+def _note(change: Change, made: Plan, cycle: Cycle) -> None:
     """Keep what later plans need of this one, in place of any earlier plan of its cycle."""
     rows = made.chosen.select(
-        "key", planned_at=pl.lit(occasion.as_of), audited=pl.col("claim") == "audit", p_changed="p_changed"
+        "key", planned_at=pl.lit(cycle.as_of), audited=pl.col("claim") == "audit", p_changed="p_changed"
     )
     part = write_part(change.root, "planned", rows)
     superseded = (
         each
         for each in change.parts.of("planned")
-        if each.first_at and cycle_number(each.first_at, occasion.cycle) == occasion.number
+        if each.first_at and Cycle(each.first_at, cycle.length).number == cycle.number
     )
-    change.swap(superseded, [part.model_copy(update={"first_at": occasion.starts, "last_at": occasion.as_of})])
+    change.swap(superseded, [part.model_copy(update={"first_at": cycle.starts, "last_at": cycle.as_of})])
 
 
 def _copy(made: Plan, metadata: dict[str, str], destination: str, home: Home) -> None:

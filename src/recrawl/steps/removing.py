@@ -9,8 +9,9 @@ from recrawl.home.folder import Change
 from recrawl.home.manifest import Ingested, Span
 from recrawl.readers.endings import OpenEnd
 from recrawl.tables import TIME_COLUMN, Batch, Table
-from recrawl.transforms.history.fold import ROW_BITS, stored
+from recrawl.transforms.history.fold import stored
 from recrawl.transforms.history.thinning import rebase
+from recrawl.transforms.schemas import ROW_BITS
 
 
 def from_ingests(numbers: Iterable[int]) -> pl.Expr:

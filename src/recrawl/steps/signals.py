@@ -11,10 +11,11 @@ from tempfile import TemporaryDirectory
 import polars as pl
 
 from recrawl.home.folder import Home
-from recrawl.home.parts import STATE, within
+from recrawl.home.parts import STATE
 from recrawl.readers.files import LogFile
 from recrawl.sources.catalog import Known, expand
 from recrawl.tables import READS, Batch, complete
+from recrawl.transforms.history.state import within
 from recrawl.transforms.history.thinning import KEYED_SIGNALS, by_listing, reads_of, thin, under_first_page
 from recrawl.transforms.history.urls import shard_range
 

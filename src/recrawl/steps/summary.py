@@ -6,10 +6,10 @@ from datetime import datetime
 import polars as pl
 
 from recrawl.budget import Budget, describe
+from recrawl.settings.planning import Costs
 from recrawl.transforms.health import bills
-from recrawl.transforms.occasion import Occasion
-from recrawl.transforms.plan.notes import STATES
 from recrawl.transforms.plan.table import Plan
+from recrawl.transforms.plan.warnings import STATES
 from recrawl.words import counted
 
 
@@ -56,15 +56,15 @@ class Summary:
         return [heading, *(f"  {label:7}{text}" for label, text in lines.items() if text)]
 
 
-def summarize(made: Plan, tallies: pl.DataFrame, warnings: list[str], occasion: Occasion) -> Summary:
-    count, prices = tallies.drop("tier").sum().row(0, named=True), occasion.settings.costs
-    money = bills.money(made.expected_spend + made.polling, occasion.budget.unit, prices)
+def summarize(made: Plan, as_of: datetime, budget: Budget, spent: float, prices: Costs) -> Summary:
+    count, warnings = made.tally.drop("tier").sum().row(0, named=True), made.warnings
+    money = bills.money(made.expected_spend + made.polling, budget.unit, prices)
     if not any(count[state] for state in STATES):
-        warnings = [*warnings, f"no URL is known as of {occasion.as_of:%F %R} UTC: ingest a log or pages, or poll"]
+        warnings = [*warnings, f"no URL is known as of {as_of:%F %R} UTC: ingest a log or pages, or poll"]
     return Summary(
         plan_id=made.plan_id,
-        as_of=occasion.as_of,
-        budget=occasion.budget,
+        as_of=as_of,
+        budget=budget,
         lanes=dict(made.visits.group_by("lane").len().sort("len", "lane", descending=[True, False]).iter_rows()),
         hosts=made.visits["host"].n_unique(),
         states={state: count[state] for state in STATES},
@@ -73,7 +73,7 @@ def summarize(made: Plan, tallies: pl.DataFrame, warnings: list[str], occasion: 
         expected_changes=float(made.chosen.filter(pl.col("visits") > 0, ~pl.col("relook"))["p_changed"].sum()),
         freshness=count["fresh_millionths"] / 1e6 / count["copies"] if count["copies"] else None,
         polling=made.polling,
-        spent=occasion.spent,
+        spent=spent,
         money=None if money is None else f"{money:,.{2 if money >= 0.1 else 4}f} {prices.currency}",
         warnings=warnings,
     )

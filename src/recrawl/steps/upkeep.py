@@ -7,8 +7,8 @@ import polars as pl
 
 from recrawl.home.folder import Change, Home
 from recrawl.home.parts import Part, write_part
-from recrawl.transforms.history.followup import PLANS_FOLLOWED
 from recrawl.transforms.history.state import add_up
+from recrawl.transforms.tuning import PLANS_FOLLOWED
 
 GROWING = ("fetches", "pages", "signals", "reads", "rejects", "activity", "repeats")
 SMALL_ROWS, MERGED_ROWS, TOLERATED_PARTS = 250_000, 750_000, 16

@@ -1,0 +1,193 @@
+"""The one wiring, from top to bottom: fold, summarise, fit, score, select.
+
+`Planner`, a home and a Dask cluster differ only in the `Shards` that they pass in. Only small summaries cross shards.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple, ParamSpec, Protocol, TypeVar
+
+import polars as pl
+
+from recrawl.budget import Budget
+from recrawl.settings import Settings
+from recrawl.tables import Table
+from recrawl.transforms import schemas
+from recrawl.transforms.cycle import Cycle
+from recrawl.transforms.health import bills, hosts, stand_ins, validators
+from recrawl.transforms.history import fold as folds
+from recrawl.transforms.history import followup, pages
+from recrawl.transforms.history.state import State, within
+from recrawl.transforms.model import estimating, fitting, sampling
+from recrawl.transforms.model.history import History
+from recrawl.transforms.plan import costs, life, scores, selection, table, warnings
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Shard(NamedTuple):
+    state: State
+    urls: pl.DataFrame  # DESCRIBED
+    planned: pl.DataFrame  # PLANNED
+    keys: tuple[int, int] = (0, 2**64 - 1)
+
+
+class Shards(Protocol):
+    """Where the shards are, and who works on them. Work and its results can be pickled."""
+
+    @property
+    def count(self) -> int: ...
+    def map(self, name: str, work: Callable[[Shard], T], /) -> list[T]: ...
+    def once(self, name: str, work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What the whole crawl says, which is all that one shard needs to know of the others."""
+
+    groups: pl.DataFrame  # GROUPS
+    hosts: pl.DataFrame  # HOSTS
+    incidents: pl.DataFrame  # INCIDENTS
+    stand_ins: pl.DataFrame  # STAND_INS
+    redirects: pl.DataFrame  # REDIRECTS
+    followup: pl.DataFrame  # FOLLOWUP
+    reads: pl.DataFrame  # READS
+    model: fitting.Model
+
+
+class Offer(NamedTuple):
+    """One shard's part in the plan. Its candidates are many, so they may wait on disk until called for."""
+
+    candidates: Callable[[], pl.DataFrame]  # CANDIDATES
+    demand: pl.DataFrame  # DEMAND
+    tally: pl.DataFrame
+
+
+def fold(state: State, new: Mapping[Table, pl.DataFrame], recall: folds.Recall) -> folds.Folded:
+    """Bring one shard's state up to date with new rows of the record, whatever order they came in."""
+    rows = {name: frame for name, frame in new.items() if frame.height}
+    folded = folds.fetches(state, rows["fetches"], recall) if "fetches" in rows else folds.Folded(state)
+    if "pages" in rows:
+        folded = replace(folded, state=folds.pages(folded.state, rows["pages"]))
+    if "signals" in rows:
+        folded = replace(folded, state=folds.signals(folded.state, rows["signals"], recall))
+    return folded
+
+
+def fit(
+    shards: Shards, settings: Settings, cycle: Cycle, activity: pl.DataFrame, reads: pl.DataFrame
+) -> tuple[Fit, Shard]:
+    """Summarise the shards, and fit the model to a sample of them, which is returned too."""
+    sizes, tallies, edges, repeated, followed = zip(*shards.map("count", partial(_count, cycle)), strict=True)
+    groups, host_tally = sampling.add_up(sizes), hosts.add_tallies(tallies)
+    redirects = pages.resolve(pl.concat(edges))
+    sampled = shards.map("sample", partial(_sample, groups, pl.concat(repeated).unique()))
+    *samples, contents = (pl.concat(frames) for frames in zip(*sampled, strict=True))
+    sample = Shard(State(versions=samples[1], recent_signals=samples[2]), samples[0], schemas.PLANNED.to_frame())
+
+    health = hosts.assess(host_tally, redirects, validators.judge(activity), reads, settings, cycle)
+    found = stand_ins.find(contents, host_tally, health, cycle)
+    model = shards.once("fit", fitting.fit, _history(sample, found, health, reads), cycle.as_of, cycle.length)
+    incidents = hosts.incident_days(activity)
+    return Fit(groups, health, incidents, found, redirects, followup.add_up(followed), reads, model), sample
+
+
+def _count(cycle: Cycle, shard: Shard) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame, pl.Series, pl.DataFrame]:
+    urls, versions = shard.urls, shard.state.versions
+    return (
+        sampling.count_groups(urls),
+        hosts.tally(urls, cycle),
+        pages.redirects_from(urls),
+        stand_ins.repeated_contents(versions),
+        followup.follow_up(shard.planned, urls, versions),
+    )
+
+
+def _sample(groups: pl.DataFrame, repeated: pl.Series, shard: Shard) -> tuple[pl.DataFrame, ...]:
+    urls, versions = shard.urls, shard.state.versions
+    sample = sampling.take(groups, urls, versions, shard.state.recent_signals)
+    return *sample, stand_ins.weigh_contents(urls, versions, repeated)
+
+
+def _history(shard: Shard, found: pl.DataFrame, health: pl.DataFrame, reads: pl.DataFrame) -> History:
+    """What the model may learn from."""
+    urls, versions = stand_ins.without_stand_ins(shard.urls, shard.state.versions, found)
+    return History(*validators.without_false_304s(urls, versions, health), shard.state.recent_signals, reads)
+
+
+def score(shard: Shard, fit: Fit, settings: Settings, cycle: Cycle, budget: Budget) -> pl.DataFrame:
+    """SCORES, in the order of keys. Each line adds the columns that schemas.py lists under its name."""
+    if (targets := fit.redirects.filter(within(shard.keys))).height:
+        state = shard.state.knowing(targets)
+        shard = shard._replace(state=state, urls=pages.describe(state, settings, targets))
+    history = _history(shard, fit.stand_ins, fit.hosts, fit.reads)
+    urls = scores.with_estimate(history.urls, estimating.estimate(history, fit.model, cycle.as_of, cycle.length), cycle)
+    urls = hosts.with_host(urls, fit.hosts)
+    urls = life.with_state(urls, history.recent_signals, fit.incidents, cycle)
+    urls = followup.with_unreported(urls, shard.planned, fit.followup)
+    urls = life.with_holds(urls, history.versions, cycle)
+    urls = costs.with_validators(urls, settings.policy, cycle)
+    urls = costs.with_costs(urls, fit.groups, budget.unit, settings.costs)
+    return scores.with_priority(urls, settings.policy, cycle)
+
+
+def score_sample(sample: Shard, fit: Fit, settings: Settings, cycle: Cycle, budget: Budget) -> pl.DataFrame:
+    """The sample's pages that are kept fresh, each with the `weight` of the URLs that it stands for."""
+    scored = score(sample, replace(fit, redirects=fit.redirects.clear()), settings, cycle, budget)
+    return sampling.weighted(scored.filter(scores.kept_fresh()), fit.groups)
+
+
+def plan(
+    shards: Shards,
+    fit: Fit,
+    due: pl.DataFrame,
+    settings: Settings,
+    cycle: Cycle,
+    budget: Budget,
+    keep: Callable[[pl.DataFrame, Offer], tuple[Offer, T]],
+    spent: float = 0,
+) -> tuple[table.Plan, list[T]]:
+    """Score each shard, and select. `keep` sees its scores, and may put them and its offer aside.
+
+    `due` are the sources for the user's own fetcher to read, and `spent` is what the cycle's fetches have cost.
+    """
+    offered = shards.map("score", partial(_offer, fit, settings, cycle, budget, shards.count, keep))
+    made = shards.once("select", _select, [offer for offer, _ in offered], fit, due, settings, cycle, budget, spent)
+    return made, [kept for _, kept in offered]
+
+
+def _offer(
+    fit: Fit,
+    settings: Settings,
+    cycle: Cycle,
+    budget: Budget,
+    shards: int,
+    keep: Callable[[pl.DataFrame, Offer], T],
+    shard: Shard,
+) -> T:
+    scored = score(shard, fit, settings, cycle, budget)
+    candidates = selection.shortlist(selection.candidates(scored, cycle), settings.reserves, budget.amount, shards)
+    return keep(
+        scored, Offer(partial(pl.DataFrame, candidates), selection.demand(scored, cycle), warnings.tally(scored))
+    )
+
+
+def _select(
+    offers: list[Offer], fit: Fit, due: pl.DataFrame, settings: Settings, cycle: Cycle, budget: Budget, spent: float
+) -> table.Plan:
+    candidates = selection.combine((each.candidates() for each in offers), settings.reserves, budget.amount)
+    demand = pl.concat(each.demand for each in offers).group_by("objective", "due_in").sum()
+    tally = pl.concat(each.tally for each in offers)
+    polling = bills.polling_spend(fit.reads, budget.unit, settings.costs, cycle)
+    left = max(budget.amount - polling - spent, 0)
+    sources = table.source_rows(due, left, budget.unit, settings.costs)
+    left -= float(sources["expected_cost"].sum())
+    chosen = table.ranked(selection.select(candidates, demand, left, settings, cycle), fit.hosts, cycle)
+    notes = [
+        *warnings.about_the_log(tally, fit.groups, fit.followup, budget),
+        *warnings.about_the_hosts(tally, fit.hosts),
+        *warnings.about_the_settings(tally, demand, chosen, polling, settings, budget),
+    ]
+    return table.Plan(*table.visits(sources, chosen, cycle, budget), chosen, polling, tally, notes)

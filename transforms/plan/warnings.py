@@ -1,0 +1,87 @@
+"""What a user should be told about a plan."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from recrawl.budget import Budget, describe
+from recrawl.errors import suggest
+from recrawl.settings import Settings
+from recrawl.tables import RAW_BYTES
+from recrawl.transforms import tuning
+from recrawl.transforms.history.followup import audit_warning, logs_are_late
+from recrawl.transforms.plan.scores import kept_fresh
+from recrawl.words import counted
+
+STATES = ("new", "live", "gone", "redirected")
+
+
+def tally(scores: pl.DataFrame) -> pl.DataFrame:
+    """Counts of one shard's URLs by tier, to be added up over the shards."""
+    col = pl.col
+    return (
+        scores.select(
+            "tier",
+            *((col("state") == state).alias(state) for state in STATES),
+            on_peers=col("on_peers") & col("held").is_null(),
+            copies=kept_fresh() & (col("visits") > 0),
+            fresh_millionths=(kept_fresh() * (1 - col("p_changed")) * 1e6).cast(pl.Int64),
+            revisited=col("visits") > 1,
+            judged=(col("changes") + col("repeats") > 0) | (col("hashed") > 0),
+            raw_bytes=col("extractor") == pl.Series([RAW_BYTES]).hash()[0],
+            strangers=~col("named") & ~col("crawled"),
+            soft_404=col("stand_in") == "soft 404",
+            incident=kept_fresh() & ((col("stand_in") == "incident") | (col("misses") > 1) | (col("answer") == 410)),
+        )
+        .group_by("tier")
+        .sum()
+    )
+
+
+def about_the_log(tally: pl.DataFrame, groups: pl.DataFrame, followup: pl.DataFrame, budget: Budget) -> Iterator[str]:
+    if tally["revisited"].sum() and not tally["judged"].sum():
+        yield (
+            "the log holds no evidence of change: no content_hash, ETag, Last-Modified or 304. Pages are ranked by"
+            " age alone. Log a hash, or name columns to hash in ingest.hash_columns"
+        )
+    if raw := int(tally["raw_bytes"].sum()):
+        urls = counted(raw, "URL")
+        yield f"digests of raw bytes tell of change on {urls}, so a clock or an advert in a page counts as one"
+    if budget.unit == "bytes" and not (groups["plain_bytes_known"] + groups["rendered_bytes_known"]).sum():
+        yield "the log gives no sizes in bytes, so every cost is a guess"
+    if logs_are_late(followup):
+        yield "no fetch of the last plan has been reported: the logs may be late. No URL is backed off for it"
+    if gap := audit_warning(followup):
+        yield gap
+
+
+def about_the_hosts(tally: pl.DataFrame, hosts: pl.DataFrame) -> Iterator[str]:
+    if len(sick := hosts.filter(pl.col("health") < tuning.SICK_BELOW).sort("health", "host")["host"]):
+        yield f"few visits go to {counted(len(sick), 'unwell host')}, such as {', '.join(sick[:3])}"
+    if missing := int(tally["incident"].sum()):
+        yield f"{counted(missing, 'page')} went missing in a host-wide incident: not retired"
+    if soft := tally["soft_404"].sum():
+        yield f"{soft:,} URLs show one and the same page of their host: taken for soft 404s"
+    if strangers := int(tally["strangers"].sum()):
+        yield f"left out: {counted(strangers, 'URL')} that sources list on hosts that are not crawled"
+
+
+def about_the_settings(
+    tally: pl.DataFrame, demand: pl.DataFrame, chosen: pl.DataFrame, polling: float, settings: Settings, budget: Budget
+) -> Iterator[str]:
+    if polling > 0 and polling >= budget.amount:
+        yield "polling has used up the whole budget"
+    upkeep = float(demand["upkeep"].sum()) / 1e6
+    met = chosen.filter((pl.col("deadline") < 1) & ~pl.col("relook")).height
+    missed = int(demand.filter(due_in=0)["urls"].sum()) - met
+    if hasty := [name for name, tier in settings.tiers.items() if tier.max_age and tier.max_age < settings.cycle]:
+        yield f"tier {hasty[0]!r} has a max_age shorter than the cycle, which no budget can meet"
+    elif missed > 0 or upkeep > budget.amount * 1.001:
+        yield (
+            f"the budget cannot meet the tiers' maximum age: keeping every max_age takes about"
+            f" {describe(upkeep, budget.unit)} a cycle, and {counted(max(missed, 0), 'page')} will be overdue"
+        )
+    for tier in tally["tier"].drop_nulls().unique().sort()[:5]:
+        if tier.lower() not in settings.tiers:
+            hint = suggest(tier, settings.tiers) if settings.tiers else f"add [tiers.{tier}]"
+            yield f"the pages table names the tier {tier!r}, which the settings lack: {hint}"

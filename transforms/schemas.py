@@ -1,0 +1,169 @@
+"""Each frame that passes between rooms: its columns, and what one row is. Users' tables are in recrawl.tables."""
+
+import polars as pl
+
+from recrawl.tables import FETCHES, PAGES, PLAN, READS, SCHEMAS, TIME, Table, schema_of
+
+KEY, TEXT, FLAG, REAL, COUNT, SPAN = pl.UInt64, pl.String, pl.Boolean, pl.Float64, pl.Int64, pl.Duration("us")
+GROUP = ["host", "page_type"]
+
+
+def _row(**columns: pl.DataType | type[pl.DataType]) -> pl.Schema:
+    return schema_of(columns)
+
+
+# ── the record ──
+# One row: a row of a user's table. Its id is the number of its ingest, followed by ROW_BITS that count the rows.
+ROW_BITS = 36
+_IDS = {"key": pl.UInt64, "row_id": pl.Int64}
+STORED: dict[Table, pl.Schema] = {
+    "fetches": schema_of({**FETCHES, **_IDS}),
+    "pages": schema_of({**SCHEMAS["pages"], **_IDS, "given": pl.String}),
+    "signals": schema_of({**SCHEMAS["signals"], **_IDS}),
+    "reads": schema_of({**READS, "row_id": pl.Int64}),
+}
+KEYED: tuple[Table, ...] = ("fetches", "pages", "signals")
+# One row: a stored fetch that another row also tells of.
+REPEATS = schema_of({"row_id": pl.Int64})
+# One row: a visit of a published plan.
+PLANNED = _row(key=KEY, planned_at=TIME, audited=FLAG, p_changed=REAL)
+
+# ── history ──
+OUTCOME = pl.Enum(
+    [
+        "changed",
+        "unchanged",  # downloaded again, and the same
+        "not_modified",  # a 304
+        "unjudged",  # a visit with nothing to compare it with
+        "moved",  # a permanent redirect
+        "missing",  # a 404 or 410 for a page that was once there
+        "not_found",  # the same for one that never was
+        "throttled",
+        "blocked",
+        "failed",
+        "unusable",  # an answer that shows no page and is no fault of the host's, such as a 302 or 400
+        "skipped",  # never sent, because robots.txt forbids it
+    ]
+)
+VISITS = ["changed", "unchanged", "not_modified", "unjudged"]
+
+COUNTERS = {
+    "fetches": pl.Int32,
+    "visits": pl.Int32,
+    "changes": pl.Int32,
+    "repeats": pl.Int32,  # visits that found no change
+    "hashed": pl.Int32,  # 200s with a hash
+    "unhashed": pl.Int32,
+    "billed": pl.Int32,  # 2xx and 304 answers
+    "billed_rendered": pl.Int32,
+    "bytes": pl.Int64,
+    "failures": pl.Int32,  # fetches since the last one that said what became of the page
+    "misses": pl.Int32,  # 404s, 410s or permanent redirects since the last visit
+    "recent_visits": pl.Int32,  # of the last ten that may have been conditional
+    "recent_304s": pl.Int32,  # a bit for each of those
+}
+FETCHED = schema_of(
+    {
+        **COUNTERS,
+        "logged_type": pl.String,
+        "first_seen_at": TIME,
+        "last_fetched_at": TIME,
+        "last_outcome": OUTCOME,
+        "last_elapsed_ms": pl.Int32,
+        "previous_elapsed_ms": pl.Int32,
+        "retry_at": TIME,
+        "answer": pl.Int16,  # the status of the last fetch that said what became of the page
+        "answered_at": TIME,
+        "missing_since": TIME,
+        "moved_to": pl.String,
+        "visited_at": TIME,
+        "previous_visit_at": TIME,
+        "content": pl.UInt64,
+        "extractor": pl.UInt64,
+        "etag": pl.String,
+        "last_modified": pl.String,
+        "etag_wrong": pl.Boolean,  # it stood still through the last change
+        "last_modified_wrong": pl.Boolean,
+        "max_age_s": pl.Int64,
+        "plain_bytes": pl.Int64,
+        "rendered_bytes": pl.Int64,
+        "rendered": pl.Boolean,
+    }
+)
+# One row: a known URL, with all that its fetches add up to.
+URLS = schema_of(
+    {"key": pl.UInt64, "url": pl.String, "host": pl.String, "shape": pl.String, "signalled_at": TIME, **FETCHED}
+)
+# One row: a run of visits that saw the same content. `downloaded_at` is the last of them that was not a 304, and
+# `changed` is null if there was nothing to compare the first with. Each URL has its last MAX_VERSIONS, in order.
+VERSIONS = _row(key=KEY, first_at=TIME, last_at=TIME, downloaded_at=TIME, changed=FLAG, content=KEY)
+# One row: a new value that a source showed for a URL. Each pair has its last MAX_SIGNALS, in order.
+RECENT_SIGNALS = _row(key=KEY, source=TEXT, seen_at=TIME, lastmod=TIME, summary_hash=TEXT, present=FLAG)
+# One row: what the pages table last said of a URL.
+FACTS = schema_of({"key": pl.UInt64, **{name: dtype for name, dtype in PAGES.items() if name != "url"}})
+
+# One row: the fetches of one host and day that went the same way.
+ACTIVITY_KEYS = schema_of(
+    {
+        "host": pl.String,
+        "day": pl.Date,
+        "outcome": OUTCOME,
+        "conditional": pl.Boolean,
+        "validated": pl.Boolean,  # the page had a validator to send
+        "etag_moved": pl.Boolean,  # null unless a hash judged the visit
+        "last_modified_moved": pl.Boolean,
+        "billed": pl.Boolean,
+        "rendered": pl.Boolean,
+    }
+)
+ACTIVITY = schema_of({**ACTIVITY_KEYS, "fetches": pl.Int64, "sized": pl.Int64, "bytes": pl.Int64})
+# One row: a URL, with what the user says of it. `named` is false if only a source knows of it.
+DESCRIBED = _row(**URLS, **{name: FACTS[name] for name in FACTS.names()[1:]})
+DESCRIBED |= _row(named=FLAG, objective=TEXT, max_age=SPAN, excluded=FLAG)
+# One row: the target of a permanent redirect, with what it takes over from the URL that leads to it.
+INHERITED = ("id", "page_type", "tier", "value", "render")
+REDIRECTS = _row(source_key=KEY, key=KEY, url=TEXT, **{name: FACTS[name] for name in INHERITED})
+# One row: an earlier plan. `predicted` is the number of changes that its audits were expected to find.
+FOLLOWUP = _row(planned_at=TIME, planned=COUNT, reported=COUNT, audits=COUNT, predicted=REAL, variance=REAL)
+FOLLOWUP |= _row(observed=COUNT)
+
+# ── health ──
+# One row: a page type of a host, with the sums of its sizes and the share of it that is sampled.
+GROUPS = _row(host=TEXT, page_type=TEXT, plain_bytes=COUNT, rendered_bytes=COUNT, plain_bytes_known=pl.UInt32)
+GROUPS |= _row(rendered_bytes_known=pl.UInt32, urls=pl.UInt32, sampled=REAL)
+# One row: a host. `cap` is the most visits that it may have in this plan, or null where no limit can bind.
+WITH_HOST = _row(host=TEXT, crawled=FLAG, vanished=FLAG, host_chance=REAL, health=REAL, held_until=TIME, cap=COUNT)
+WITH_HOST |= _row(trusts_etag=FLAG, trusts_last_modified=FLAG, honour_rate=REAL, max_cache_age=SPAN)
+WITH_HOST |= _row(not_modified_bytes=REAL, failure_bytes=REAL)
+HOSTS = _row(**WITH_HOST, urls=COUNT, latency_ms=REAL, validators=TEXT, delay=SPAN, soft_404=FLAG)
+# One row: a day on which a host failed as a whole.
+INCIDENTS = _row(host=TEXT, day=pl.Date)
+# One row: a body that a host serves in place of many pages. A `passing` one is an incident; any other, a soft 404.
+STAND_INS = _row(host=TEXT, content=KEY, passing=FLAG)
+
+# ── model and plan ──
+FACTORS = {
+    "peer_rate": "changes a day on pages of the same host and type",
+    "size_factor": "what the page's size does to its rate (1 is nothing)",
+    "site_pace": "how fast pages of this host and type have changed since the last visit (1 is usual)",
+    "site_pace_ahead": "their pace in the coming days, by the host's weekly rhythm",
+    "silent_hazard": "changes expected from the time since the last visit",
+    "young_hazard": "further changes expected because the page is young",
+    "signal_hazard": "further changes expected from signals",
+}
+# One row: a URL and each factor of its priority. After DESCRIBED, a line for each step of `pipeline.score`.
+SCORES = _row(**DESCRIBED, stand_in=TEXT)
+SCORES |= dict.fromkeys(("change_rate", "rate_low", "rate_high", "p_changed", "hazard", *FACTORS), REAL())
+SCORES |= _row(freshness_gain=REAL, changes_gain=REAL, on_peers=FLAG, signal=TEXT, signal_source=TEXT)
+SCORES |= _row(age_days=REAL, last_gap_days=REAL, ratio_304=REAL) | WITH_HOST
+SCORES |= _row(state=TEXT, incident=FLAG, own_failures=REAL, chance=REAL, relook=FLAG)  # with_state
+SCORES |= _row(unreported=pl.UInt32, planned_at=TIME)  # with_unreported
+SCORES |= _row(held=TEXT, not_before=TIME)  # with_holds
+SCORES |= _row(if_none_match=TEXT, if_modified_since=TEXT, p_304=REAL)  # with_validators
+SCORES |= _row(expected_cost=REAL, full_cost=REAL, page_bytes=REAL)  # with_costs
+SCORES |= _row(gain=REAL, priority=REAL, deadline=REAL)  # with_priority
+# One row: a URL that the plan could take, with the columns that selection and the plan table read.
+_CHOOSING = ("key", "state", "objective", "gain", "health", "full_cost", "visits", "age_days", "deadline", "signal")
+CANDIDATES = _row(**{name: SCORES[name] for name in (*PLAN, *_CHOOSING, "relook", "cap") if name in SCORES}, draw=REAL)
+# One row: the pages of one objective that reach a maximum age in so many cycles. Sums are in millionths.
+DEMAND = _row(objective=TEXT, due_in=REAL, urls=COUNT, value=pl.Int128, cost=pl.Int128, upkeep=pl.Int128)

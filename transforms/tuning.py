@@ -1,0 +1,69 @@
+"""Every number that tunes the model or the plan, with its unit and its reason.
+
+"Replay" marks one that was set on recorded change histories. docs/results.md has what each mechanism is worth there.
+"""
+
+from datetime import timedelta
+
+# ── history ── A change to the first three needs a new STATE_VERSION.
+MAX_VERSIONS = 12  # kept for a URL: twelve changes place a rate within a step of the grid
+MAX_SIGNALS = 24  # kept for a URL and source: two for each version
+RECENT_VISITS = 10  # behind `ratio_304`, as in the rule of thumb
+MAX_REDIRECT_HOPS = 5  # the limit that RFC 2068 advised
+PLANS_FOLLOWED = 14  # two weeks of nights give the audits enough visits
+ACTIVITY_WINDOW = timedelta(days=90)  # three half-lives of what is known of validators
+AUDIT_SIGMAS, AUDIT_SHARE, AUDIT_CHANGES = 3, 0.1, 5  # a gap under any of these is chance, or too small to matter
+
+# ── health ──
+INCIDENT_SHARE, INCIDENT_FETCHES = 0.8, 5  # of fetches that go wrong: dead links alone do not reach both
+LONGEST_INCIDENT = timedelta(days=30)  # after which missing pages are taken to be gone
+FINEST_BAND_CYCLES = 1 / 64  # bands of age double from this, so the last minutes weigh more than a busy morning
+BAND_FETCHES = 10  # the most that a band counts for, so a few good probes outweigh a thousand failures before them
+BENEFIT_OF_THE_DOUBT = 1.5  # good fetches credited to each host, so that one failure does not halve its share
+SICK_BELOW = 0.5  # health at which most of a host's visits are lost, and it is probed
+LOWEST_CHANCE = 0.05  # of success, so that nothing is priced out for good
+SLOW_MS, JITTER_MS = 5000, 500  # slow by any standard; and a delay that says nothing
+THROTTLED_FETCHES, THROTTLED_GROWTH = 3, 1.1  # 429s in a cycle that cap a host at so many times what it served
+TURNED_PAGES, FOUND_PAGES = 5, 10  # that turned into one body, or were found with it: more than a page's aliases
+VALIDATOR_HALF_LIFE_DAYS = 30  # servers are reconfigured
+ENOUGH_CASES = 1.2  # faded, so two within about a month
+TOLERATED_MISSES = 0.25  # of changes, by a validator: some are edits within one second, or noise in the hash
+USUAL_EMPTY_BYTES = 700.0  # headers in both directions, until a size is logged
+USUAL_PAGE_BYTES, RENDERING_FACTOR = 50_000.0, 10  # likewise. A browser also loads scripts, styles and images
+
+# ── model ──
+SAMPLE_URLS = 60_000  # that the fit rests on: about a second's work
+SLOWEST_RATE, FASTEST_PER_CYCLE, RATE_STEP = 1 / 10_000, 50, 2.0  # the grid: past both ends, visits tell nothing
+RATE_HALF_LIFE_DAYS = 365.0  # of a page's own evidence. Replay: 100 days gained nothing
+CRAWL_PEERS, HOST_PEERS, GROUP_PEERS = 2.0, 6.0, 25.0  # pages' worth that a level borrows from the one above. Replay
+UNVISITED_HAZARD = 5.0  # changes: a page with no copy is as good as surely stale
+CLOCK_WEEKS = 26  # of daily paces, which covers the spans of all but the slowest pages
+CLOCK_CHANGES, CLOCK_PAGES = 20, 10  # on fewer, a clock would explain away what a page's changes say of its rate
+MAX_CLOCKS = 2_000  # for hosts, and as many for page types: 6 MB to send to each worker
+DAY_DOUBT, WEEK_DOUBT = 0.2, 5.0  # changes' worth of belief that a day, or a weekday, is as usual. Replay
+DAY_WORTH = 10.0  # the most changes' worth that one day tells of its weekday, so one release makes no rhythm
+CLOCK_DAMPING = 0.05  # quiet days for each changed one: keeps the pace finite when every page changed
+AHEAD_DAYS = 3.0  # over which the coming pace is averaged. Replay
+YOUTH_DAYS, YOUTH_CHANGES = 15.0, 0.4  # the fading and the first guess of a new page's extra changes. Replay
+YOUTH_DOUBT = 4.0  # changes' worth of belief that a host's young pages are like the crawl's. Replay
+FIRST_CRAWL_DAYS = 3.0  # pages found this soon after a host's first are new only to the crawler
+SIZE_DOUBT = 30.0  # pages' worth of belief that size says nothing of a rate. Replay
+SIZE_REACH = 2.0  # in logs: a page counts as at most seven times larger or smaller than is usual
+TRUST_HALF_LIFE_DAYS = 30.0  # of what a source has shown: generators are replaced
+FIRST_ODDS = 2.0  # that a move is real, before any is checked: high enough that some get checked
+MAX_MOVE_HAZARD = 4.0  # changes that one move is worth: 98% sure
+MASS_SHARE, MASS_PAGES = 0.6, 10  # of a source's pages that move at once, as a build stamps them. Replay
+LEFT_HAZARD, DAY_ENDED_HAZARD = 2.0, 0.5  # changes, at least, for leaving a source and for a date whose day is over
+TESTED_VISITS, HONEST, SCATTERED = 8, 0.7, 0.3  # verdicts: visits for one, and the precision that parts them
+
+# ── plan ──
+CHANCE_AFTER_A_404 = 0.25  # that the page is back: most are gone for good
+RELOOK_CYCLES = 14  # a dead URL waits twice as long as it has been away, but this long at first
+RELOOK_AT_LEAST, RELOOK_AT_MOST = timedelta(days=1), timedelta(days=90)  # whatever the cycle
+PATIENCE, LONGEST_BACK_OFF = 3, timedelta(days=30)  # failed or unreported fetches in a row, after which waits double
+RARE_RETRY = 0.1  # of visits are conditional, under `ratio-304`, to a page that hardly ever answers 304
+LONGEST_REVISIT = timedelta(days=365)  # shown as `revisit_hours`: the log seldom tells of longer
+DISCOVERY_CEILING = 0.5  # of the budget, for new URLs on merit, so that a flood of them does not stop refreshing
+PROBES_AT_MOST = 0.1  # of the budget, when many hosts are sick
+DEPENDABLE = 0.75  # of this cycle's room for maximum ages is counted on in later cycles
+SMALLEST_RESERVED = 10  # visits: a smaller budget has no room for a reserve of less than one visit
