@@ -14,7 +14,7 @@ from recrawl.errors import TransientError
 from recrawl.home import views
 from recrawl.home.folder import Home
 from recrawl.home.parts import STATE
-from recrawl.steps import folding, upkeep
+from recrawl.steps import folding, repair, upkeep
 from recrawl.steps.forget import forget
 from recrawl.steps.ingest import ingest
 from recrawl.steps.runner import Runner
@@ -51,7 +51,7 @@ def test_a_sharded_home_fed_in_any_order_equals_a_rebuild_and_the_planner(tmp_pa
     state = {table: crawl.home.scan(table).collect() for table in STATE}
     plan, rows = crawl.plan(21, budget), fetches(crawl)
 
-    folding.rebuild(crawl.home, Runner(crawl.home.settings.compute))
+    repair.rebuild(crawl.home, Runner(crawl.home.settings.compute))
     for table, before in state.items():
         assert_frame_equal(crawl.home.scan(table).collect(), before, check_exact=True)
     assert_frame_equal(fetches(crawl), rows)

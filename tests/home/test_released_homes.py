@@ -51,6 +51,7 @@ def test_it_can_be_read_as_it_is(released, cli):
     assert "change rate" in cli("explain", DOCS[0], "--home", released).stdout
     assert cli("export", "--format", "urls", "--home", released).stdout.count("https://") == 8
     cli("report", "--home", released)
+    assert "a copy matched its page" in (released / "report.html").read_text(encoding="utf-8")
 
 
 def test_it_goes_on_as_a_new_home_would(released, tmp_path):

@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from recrawl.errors import RecrawlError
-from recrawl.home.parts import FOLDED, RECORD, Part, Parts, _checksum
+from recrawl.home.parts import FOLDED, RECORD, Part, Parts, checksum
 from recrawl.words import counted
 
 _MOST_NAMED = 5
@@ -39,7 +39,7 @@ def find(parts: Parts, committed_at: datetime | None = None) -> list[Loss]:
 
 def _is_whole(part: Part, path: Path) -> bool:
     if part.crc is not None:
-        return _checksum(path) == part.crc
+        return checksum(path) == part.crc
     # Earlier releases kept checksums of the state alone.
     try:
         return pl.read_parquet(path, glob=False, hive_partitioning=False).height == part.rows

@@ -19,6 +19,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel, ConfigDict
 
+from recrawl.errors import writing
 from recrawl.tables import HOST_STATS, PLAN, PLAN_STATS, REJECTS, SOURCE_STATS, URL_STATS, schema_of
 from recrawl.transforms import schemas
 from recrawl.transforms.history.state import State, within
@@ -48,6 +49,8 @@ RESULTS = {
     "followup": FOLLOWUP,
 }
 SCHEMAS = RECORD | FOLDED | RESULTS | {"plan": PLAN}
+# The state keeps these names until it is next folded, and is read until then.
+_FORMERLY = {"spells": "versions", "sightings": "recent_signals"}
 
 _TIME = {"fetches": "fetched_at", "signals": "seen_at", "reads": "read_at", "planned": "planned_at"}
 # A row group has at most about this many rows, so that a lookup of one URL reads little.
@@ -86,8 +89,9 @@ def write_whole(path: Path, write: Callable[[Path], object]) -> None:
     """Write a file so that a reader, or a crash, finds the old one or the new one."""
     draft = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
-        write(draft)
-        _flush(draft)
+        with writing(path):
+            write(draft)
+            _flush(draft)
         draft.replace(path)
         if os.name == "posix":
             _flush(path.parent)
@@ -143,7 +147,7 @@ def write_part(root: Path, table: str, rows: pl.DataFrame) -> Part:
             "last_at": times.max(),
             "ingests": numbers.unique().sort().to_list(),
             "blank": [column.name for column in rows if column.null_count() == rows.height],
-            "crc": _checksum(path) if table in FOLDED else None,
+            "crc": checksum(path),
         }
     )
 
@@ -158,7 +162,7 @@ def _cuts(rows: pl.DataFrame, keys: Keys) -> list[int]:
     return sorted({0, *rows["key"].search_sorted(borders), rows.height})
 
 
-def _checksum(path: Path) -> int:
+def checksum(path: Path) -> int:
     with pa.memory_map(str(path)) as file:
         return zlib.crc32(file.read_buffer())
 
@@ -175,7 +179,7 @@ class Parts:
     parts: tuple[Part, ...]
 
     def of(self, *tables: str) -> list[Part]:
-        return [part for part in self.parts if part.table in tables]
+        return [part for part in self.parts if _FORMERLY.get(part.table, part.table) in tables]
 
     def only(self, parts: Iterable[Part]) -> "Parts":
         return Parts(self.root, tuple(parts))
@@ -215,7 +219,7 @@ class Parts:
         """Whether the files of the state are still as they were written."""
 
         def is_sound(part: Part) -> bool:
-            return self.path(part).is_file() and _checksum(self.path(part)) == part.crc
+            return self.path(part).is_file() and checksum(self.path(part)) == part.crc
 
         with ThreadPoolExecutor(os.cpu_count()) as workers:
             return all(workers.map(is_sound, self.of(*FOLDED)))

@@ -8,7 +8,7 @@ from functools import partial
 
 import polars as pl
 
-from recrawl.home.folder import Change, Home
+from recrawl.home.folder import Change
 from recrawl.home.parts import FOLDED, SCHEMAS, STATE, Keys, Part, Parts, write_part
 from recrawl.steps.runner import BYTES_A_ROW, BYTES_A_URL, Runner, at_once
 from recrawl.tables import TIME_COLUMN, Table
@@ -53,13 +53,6 @@ def refold(change: Change, runner: Runner, until: datetime | None = None) -> Non
     change.manifest.state_version, change.manifest.shards = STATE_VERSION, 1
     if record := change.parts.of(*KEYED):
         _fold(change, record, runner, until)
-
-
-def rebuild(home: Home, runner: Runner) -> int:
-    """Derive the state anew from the record, and return the number of URLs."""
-    with home.changing() as change:
-        refold(change, runner)
-        return sum(part.rows for part in change.parts.of("urls"))
 
 
 def _fold(change: Change, parts: list[Part], runner: Runner, until: datetime | None) -> None:

@@ -5,6 +5,7 @@ from datetime import datetime
 
 import polars as pl
 
+from recrawl.home import losses
 from recrawl.home.folder import Change, Home
 from recrawl.home.parts import Part, write_part
 from recrawl.transforms.history.state import add_up
@@ -22,6 +23,7 @@ def compact(home: Home) -> None:
             small = [part for part in change.parts.of(table) if part.rows < SMALL_ROWS]
             if len(small) <= TOLERATED_PARTS:
                 continue
+            losses.refuse(losses.find(change.parts.only(small)))  # or damage would get a new checksum
             for group in _groups(small):
                 rows = change.parts.only(group).scan(table).collect()
                 change.swap(group, [write_part(home.root, table, _ordered(table, rows))])
