@@ -12,13 +12,6 @@ def credits(rendered: pl.Expr, costs: Costs) -> pl.Expr:
     return pl.when(rendered).then(costs.render_credits or costs.credits).otherwise(costs.credits)
 
 
-def spend(unit: Unit, costs: Costs) -> pl.Expr:
-    """What a row of activity was billed."""
-    if unit == "credits":
-        return pl.col("fetches") * pl.col("billed") * credits(pl.col("rendered"), costs)
-    return pl.col("bytes") if unit == "bytes" else pl.col("fetches") * (pl.col("outcome") != "skipped")
-
-
 def fetch_spend(unit: Unit, costs: Costs) -> pl.Expr:
     """What a row of the fetches table was billed."""
     if unit == "credits":
