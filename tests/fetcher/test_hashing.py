@@ -75,6 +75,11 @@ def test_a_streamed_page_hashes_as_it_would_have_if_sent_whole():
     assert streamed(1) == hash_record(f"<main>{PROSE}Price: <b>1</b>End</main>") != streamed(2)
 
 
+def test_the_page_itself_is_no_segment():
+    html = '<html hidden id="S:0"><p>Text</p><template id="B:0"></template><script>$RC("B:0","S:0")</script>'
+    assert hash_record(html) == hash_record("<p>Text</p>")
+
+
 @pytest.mark.parametrize("holder", ["div", "article", "noscript"])
 @pytest.mark.parametrize("main", ["Loading...", "<h1>Docs</h1>", ""])
 def test_content_is_found_beside_a_main_part_that_holds_a_sliver(main, holder):

@@ -16,7 +16,7 @@ def assemble(page: LexborHTMLParser) -> None:
     calls = [call for script in page.css("script") for call in _SWAP.findall(script.text())]
     hole_of = dict((first, second) if kind == "S" else (second, first) for kind, first, second in calls[:MAX_SEGMENTS])
     # A segment comes after its hole, so from the end each is whole by its turn.
-    for segment in reversed(page.css("[hidden][id], [hidden] [id*='S:']")):
+    for segment in reversed(page.css("body [hidden][id], body [hidden] [id*='S:']")):
         if (hole := holes.pop(hole_of.get(segment.id or "", ""), None)) is not None:
             stand_ins = _placeholder(hole)
             for child in list(segment.iter(include_text=True)):
