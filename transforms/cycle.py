@@ -6,6 +6,8 @@ from functools import cached_property
 
 import polars as pl
 
+from recrawl.transforms import tuning
+
 
 @dataclass(frozen=True)
 class Cycle:
@@ -34,6 +36,10 @@ class Cycle:
     def since(self, time: pl.Expr) -> pl.Expr:
         """How many cycles ago a time was."""
         return (self.now - time).dt.total_microseconds() / (self.length / timedelta(microseconds=1))
+
+    def band(self, time: pl.Expr) -> pl.Expr:
+        """The band of age that a time lies in. Each is twice as long as the one before."""
+        return (self.since(time) / tuning.FINEST_BAND_CYCLES).clip(1).log(2).floor().cast(pl.Int8)
 
 
 def in_utc(time: datetime) -> datetime:

@@ -15,10 +15,10 @@ from recrawl.settings import Settings
 from recrawl.tables import Table
 from recrawl.transforms import schemas
 from recrawl.transforms.cycle import Cycle
-from recrawl.transforms.health import bills, hosts, stand_ins, validators
+from recrawl.transforms.health import bills, hashing, hosts, incidents, stand_ins, validators
 from recrawl.transforms.history import fold as folds
-from recrawl.transforms.history import followup, pages
-from recrawl.transforms.history.state import State, within
+from recrawl.transforms.history import followup, pages, redirects
+from recrawl.transforms.history.state import State, among, within
 from recrawl.transforms.model import estimating, fitting, sampling
 from recrawl.transforms.model.history import History
 from recrawl.transforms.plan import costs, life, scores, selection, table, warnings
@@ -44,14 +44,24 @@ class Shards(Protocol):
 
 
 @dataclass(frozen=True)
-class Fit:
-    """What the whole crawl says, which is all that one shard needs to know of the others."""
+class Health:
+    """What is true of the hosts, and so what their fetches prove."""
 
-    groups: pl.DataFrame  # GROUPS
     hosts: pl.DataFrame  # HOSTS
     incidents: pl.DataFrame  # INCIDENTS
     stand_ins: pl.DataFrame  # STAND_INS
+    rulings: pl.DataFrame  # RULINGS
+    unhashed_days: pl.Series
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What the whole crawl says, which is all that one shard needs to know of the others."""
+
+    health: Health
+    groups: pl.DataFrame  # GROUPS
     redirects: pl.DataFrame  # REDIRECTS
+    recent_signals: pl.DataFrame  # RECENT_SIGNALS, as passed on to their targets
     followup: pl.DataFrame  # FOLLOWUP
     reads: pl.DataFrame  # READS
     model: fitting.Model
@@ -80,41 +90,57 @@ def fit(
     shards: Shards, settings: Settings, cycle: Cycle, activity: pl.DataFrame, reads: pl.DataFrame
 ) -> tuple[Fit, Shard]:
     """Summarise the shards, and fit the model to a sample of them, which is returned too."""
-    sizes, tallies, edges, repeated, followed = zip(*shards.map("count", partial(_count, cycle)), strict=True)
-    groups, host_tally = sampling.add_up(sizes), hosts.add_tallies(tallies)
-    redirects = pages.resolve(pl.concat(edges))
-    sampled = shards.map("sample", partial(_sample, groups, pl.concat(repeated).unique()))
-    *samples, contents = (pl.concat(frames) for frames in zip(*sampled, strict=True))
-    sample = Shard(State(versions=samples[1], recent_signals=samples[2]), samples[0], schemas.PLANNED.to_frame())
+    unhashed = hashing.days_without(activity)
+    counted = zip(*shards.map("count", partial(_count, cycle, unhashed, shards.count)), strict=True)
+    sizes, tally, turns, edges, passed, shown, followed = (pl.concat(each, how="diagonal") for each in counted)
+    groups, tally = sampling.add_up(sizes), hosts.add_tallies([tally])
+    repeated = stand_ins.repeated_contents(stand_ins.searched(shown, int(groups["urls"].sum())))
+    sampled = zip(*shards.map("sample", partial(_sample, groups, repeated, cycle)), strict=True)
+    urls, versions, signals, contents = (pl.concat(each) for each in sampled)
+    sample = Shard(State(versions=versions, recent_signals=signals), urls, schemas.PLANNED.to_frame())
 
-    health = hosts.assess(host_tally, redirects, validators.judge(activity), reads, settings, cycle)
-    found = stand_ins.find(contents, host_tally, health, cycle)
-    model = shards.once("fit", fitting.fit, _history(sample, found, health, reads), cycle.as_of, cycle.length)
-    incidents = hosts.incident_days(activity)
-    return Fit(groups, health, incidents, found, redirects, followup.add_up(followed), reads, model), sample
+    found = stand_ins.find(contents, tally, activity, settings, cycle)
+    if found["passing"].any():
+        turns, tally = incidents.with_stand_ins(turns, tally, stand_ins.as_turns(contents, found))
+    outages = incidents.find(turns, tally, hashing.without(activity, unhashed), cycle)
+    targets, passed = redirects.resolve(
+        edges.filter(~incidents.excused(edges, outages)) if edges.height else edges, passed
+    )
+    tally = hosts.with_targets(tally, targets)
+    assessed = hosts.assess(tally, outages, validators.verdicts(activity), reads["source"], settings, cycle)
+    health = Health(assessed, outages, found, validators.rulings(activity), unhashed)
+
+    model = shards.once("fit", fitting.fit, _history(sample, health, passed, reads), cycle.as_of, cycle.length)
+    return Fit(health, groups, targets, passed, followup.add_up(followed), reads, model), sample
 
 
-def _count(cycle: Cycle, shard: Shard) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame, pl.Series, pl.DataFrame]:
-    urls, versions = shard.urls, shard.state.versions
+def _count(cycle: Cycle, unhashed: pl.Series, shards: int, shard: Shard) -> tuple[pl.DataFrame, ...]:
+    urls, versions, signals = hashing.as_visits(shard.urls, unhashed), shard.state.versions, shard.state.recent_signals
+    edges = redirects.edges(urls)
     return (
         sampling.count_groups(urls),
         hosts.tally(urls, cycle),
-        pages.redirects_from(urls),
-        stand_ins.repeated_contents(versions),
+        incidents.turns(urls, signals, cycle),
+        edges,
+        signals.filter(among(edges["source_key"])),
+        stand_ins.searched(versions, urls.height * shards // 2),  # at least those that the true count will leave
         followup.follow_up(shard.planned, urls, versions),
     )
 
 
-def _sample(groups: pl.DataFrame, repeated: pl.Series, shard: Shard) -> tuple[pl.DataFrame, ...]:
+def _sample(groups: pl.DataFrame, repeated: pl.Series, cycle: Cycle, shard: Shard) -> tuple[pl.DataFrame, ...]:
     urls, versions = shard.urls, shard.state.versions
     sample = sampling.take(groups, urls, versions, shard.state.recent_signals)
-    return *sample, stand_ins.weigh_contents(urls, versions, repeated)
+    return *sample, stand_ins.weigh_contents(urls, versions, repeated, cycle)
 
 
-def _history(shard: Shard, found: pl.DataFrame, health: pl.DataFrame, reads: pl.DataFrame) -> History:
-    """What the model may learn from."""
-    urls, versions = stand_ins.without_stand_ins(shard.urls, shard.state.versions, found)
-    return History(*validators.without_false_304s(urls, versions, health), shard.state.recent_signals, reads)
+def _history(shard: Shard, health: Health, passed: pl.DataFrame, reads: pl.DataFrame) -> History:
+    """What the model may learn from: each fetch and each signal, taken for what it proves."""
+    urls, versions = hashing.as_visits(shard.urls, health.unhashed_days), shard.state.versions
+    urls, versions = validators.as_ruled(urls, versions, health.rulings)
+    urls, versions = stand_ins.without_stand_ins(urls, versions, health.stand_ins)
+    urls, versions = validators.without_false_304s(urls, versions, health.hosts)
+    return History(urls, versions, redirects.with_passed_signals(shard.state.recent_signals, passed, urls), reads)
 
 
 def score(shard: Shard, fit: Fit, settings: Settings, cycle: Cycle, budget: Budget) -> pl.DataFrame:
@@ -122,10 +148,10 @@ def score(shard: Shard, fit: Fit, settings: Settings, cycle: Cycle, budget: Budg
     if (targets := fit.redirects.filter(within(shard.keys))).height:
         state = shard.state.knowing(targets)
         shard = shard._replace(state=state, urls=pages.describe(state, settings, targets))
-    history = _history(shard, fit.stand_ins, fit.hosts, fit.reads)
+    history = _history(shard, fit.health, fit.recent_signals, fit.reads)
     urls = scores.with_estimate(history.urls, estimating.estimate(history, fit.model, cycle.as_of, cycle.length), cycle)
-    urls = hosts.with_host(urls, fit.hosts)
-    urls = life.with_state(urls, history.recent_signals, fit.incidents, cycle)
+    urls = hosts.with_host(urls, fit.health.hosts)
+    urls = life.with_state(urls, history.recent_signals, fit.health.incidents, cycle)
     urls = followup.with_unreported(urls, shard.planned, fit.followup)
     urls = life.with_holds(urls, history.versions, cycle)
     urls = costs.with_validators(urls, settings.policy, cycle)
@@ -184,10 +210,11 @@ def _select(
     left = max(budget.amount - polling - spent, 0)
     sources = table.source_rows(due, left, budget.unit, settings.costs)
     left -= float(sources["expected_cost"].sum())
-    chosen = table.ranked(selection.select(candidates, demand, left, settings, cycle), fit.hosts, cycle)
+    chosen = table.ranked(selection.select(candidates, demand, left, settings, cycle), fit.health.hosts, cycle)
     notes = [
-        *warnings.about_the_log(tally, fit.groups, fit.followup, budget),
-        *warnings.about_the_hosts(tally, fit.hosts),
+        *warnings.about_the_log(tally, fit.groups, fit.followup, fit.health.unhashed_days, budget),
+        *warnings.about_the_hosts(tally, fit.health.hosts, cycle),
+        *warnings.about_the_spend(tally, demand, chosen, left, budget),
         *warnings.about_the_settings(tally, demand, chosen, polling, settings, budget),
     ]
     return table.Plan(*table.visits(sources, chosen, cycle, budget), chosen, polling, tally, notes)

@@ -36,29 +36,36 @@ OUTCOME = pl.Enum(
         "not_modified",  # a 304
         "unjudged",  # a visit with nothing to compare it with
         "moved",  # a permanent redirect
+        "redirected",  # a temporary one
         "missing",  # a 404 or 410 for a page that was once there
         "not_found",  # the same for one that never was
         "throttled",
         "blocked",
+        "unhashed",  # a 200 that lacks the hash that its page usually has, as a captcha does
         "failed",
-        "unusable",  # an answer that shows no page and is no fault of the host's, such as a 302 or 400
+        "unusable",  # an answer that shows no page and is no fault of the host's, such as a 400
         "skipped",  # never sent, because robots.txt forbids it
     ]
 )
 VISITS = ["changed", "unchanged", "not_modified", "unjudged"]
+TROUBLE = ["throttled", "blocked", "unhashed", "failed"]
+AWAY = ["missing", "moved", "redirected"]
+# What suggests a change where no hash can tell. How much that proves depends on the host: see RULINGS.
+HINTS = ["etag", "date", "status"]
+HINT = pl.Enum(HINTS)
 
 COUNTERS = {
     "fetches": pl.Int32,
     "visits": pl.Int32,
     "changes": pl.Int32,
     "repeats": pl.Int32,  # visits that found no change
+    **{f"{hint}_hints": pl.Int32 for hint in HINTS},
     "hashed": pl.Int32,  # 200s with a hash
-    "unhashed": pl.Int32,
-    "billed": pl.Int32,  # 2xx and 304 answers
-    "billed_rendered": pl.Int32,
+    "unhashed": pl.Int32,  # 200s with none, since the last of those
+    "refusals": pl.Int32,  # conditional requests that brought the page again, with the same ETag
     "bytes": pl.Int64,
     "failures": pl.Int32,  # fetches since the last one that said what became of the page
-    "misses": pl.Int32,  # 404s, 410s or permanent redirects since the last visit
+    "misses": pl.Int32,  # 404s, 410s or redirects since the last visit
     "recent_visits": pl.Int32,  # of the last ten that may have been conditional
     "recent_304s": pl.Int32,  # a bit for each of those
 }
@@ -71,10 +78,11 @@ FETCHED = schema_of(
         "last_outcome": OUTCOME,
         "last_elapsed_ms": pl.Int32,
         "previous_elapsed_ms": pl.Int32,
-        "retry_at": TIME,
+        "retry_at": TIME,  # by the last fetch
+        "answered_by": pl.String,  # its host, if a redirect led to another
         "answer": pl.Int16,  # the status of the last fetch that said what became of the page
         "answered_at": TIME,
-        "missing_since": TIME,
+        "turned_at": TIME,  # the first fetch since the last visit
         "moved_to": pl.String,
         "visited_at": TIME,
         "previous_visit_at": TIME,
@@ -96,7 +104,7 @@ URLS = schema_of(
 )
 # One row: a run of visits that saw the same content. `downloaded_at` is the last of them that was not a 304, and
 # `changed` is null if there was nothing to compare the first with. Each URL has its last MAX_VERSIONS, in order.
-VERSIONS = _row(key=KEY, first_at=TIME, last_at=TIME, downloaded_at=TIME, changed=FLAG, content=KEY)
+VERSIONS = _row(key=KEY, first_at=TIME, last_at=TIME, downloaded_at=TIME, changed=FLAG, hint=HINT, content=KEY)
 # One row: a new value that a source showed for a URL. Each pair has its last MAX_SIGNALS, in order.
 RECENT_SIGNALS = _row(key=KEY, source=TEXT, seen_at=TIME, lastmod=TIME, summary_hash=TEXT, present=FLAG)
 # One row: what the pages table last said of a URL.
@@ -108,9 +116,12 @@ ACTIVITY_KEYS = schema_of(
         "host": pl.String,
         "day": pl.Date,
         "outcome": OUTCOME,
+        "hint": HINT,
+        "turned": pl.Boolean,  # the page's first bad answer
+        "hashed": pl.Boolean,
         "conditional": pl.Boolean,
         "validated": pl.Boolean,  # the page had a validator to send
-        "etag_moved": pl.Boolean,  # null unless a hash judged the visit
+        "etag_moved": pl.Boolean,  # null unless this download and the last both had one
         "last_modified_moved": pl.Boolean,
         "billed": pl.Boolean,
         "rendered": pl.Boolean,
@@ -120,7 +131,7 @@ ACTIVITY = schema_of({**ACTIVITY_KEYS, "fetches": pl.Int64, "sized": pl.Int64, "
 # One row: a URL, with what the user says of it. `named` is false if only a source knows of it.
 DESCRIBED = _row(**URLS, **{name: FACTS[name] for name in FACTS.names()[1:]})
 DESCRIBED |= _row(named=FLAG, objective=TEXT, max_age=SPAN, excluded=FLAG)
-# One row: the target of a permanent redirect, with what it takes over from the URL that leads to it.
+# One row: the target of a redirect, with what it takes over from the URL that leads to it.
 INHERITED = ("id", "page_type", "tier", "value", "render")
 REDIRECTS = _row(source_key=KEY, key=KEY, url=TEXT, **{name: FACTS[name] for name in INHERITED})
 # One row: an earlier plan. `predicted` is the number of changes that its audits were expected to find.
@@ -132,12 +143,14 @@ FOLLOWUP |= _row(observed=COUNT)
 GROUPS = _row(host=TEXT, page_type=TEXT, plain_bytes=COUNT, rendered_bytes=COUNT, plain_bytes_known=pl.UInt32)
 GROUPS |= _row(rendered_bytes_known=pl.UInt32, urls=pl.UInt32, sampled=REAL)
 # One row: a host. `cap` is the most visits that it may have in this plan, or null where no limit can bind.
-WITH_HOST = _row(host=TEXT, crawled=FLAG, vanished=FLAG, host_chance=REAL, health=REAL, held_until=TIME, cap=COUNT)
-WITH_HOST |= _row(trusts_etag=FLAG, trusts_last_modified=FLAG, honour_rate=REAL, max_cache_age=SPAN)
+WITH_HOST = _row(host=TEXT, crawled=FLAG, host_chance=REAL, health=REAL, held_until=TIME, cap=COUNT)
+WITH_HOST |= _row(trusts_etag=FLAG, trusts_last_modified=FLAG, refuses_etag=FLAG, honour_rate=REAL, max_cache_age=SPAN)
 WITH_HOST |= _row(not_modified_bytes=REAL, failure_bytes=REAL)
-HOSTS = _row(**WITH_HOST, urls=COUNT, latency_ms=REAL, validators=TEXT, delay=SPAN, soft_404=FLAG)
-# One row: a day on which a host failed as a whole.
-INCIDENTS = _row(host=TEXT, day=pl.Date)
+HOSTS = _row(**WITH_HOST, urls=COUNT, latency_ms=REAL, validators=TEXT, delay=SPAN, soft_404=FLAG, incident=FLAG)
+# One row: a stretch of time in which a host's pages turned together to one bad answer.
+INCIDENTS = _row(host=TEXT, since=TIME, until=TIME, ongoing=FLAG)
+# One row: a hint that proves something else on a host than the fold took it to: a change, none, or (null) nothing.
+RULINGS = _row(host=TEXT, hint=HINT, changed=FLAG)
 # One row: a body that a host serves in place of many pages. A `passing` one is an incident; any other, a soft 404.
 STAND_INS = _row(host=TEXT, content=KEY, passing=FLAG)
 
@@ -156,14 +169,26 @@ SCORES = _row(**DESCRIBED, stand_in=TEXT)
 SCORES |= dict.fromkeys(("change_rate", "rate_low", "rate_high", "p_changed", "hazard", *FACTORS), REAL())
 SCORES |= _row(freshness_gain=REAL, changes_gain=REAL, on_peers=FLAG, signal=TEXT, signal_source=TEXT)
 SCORES |= _row(age_days=REAL, last_gap_days=REAL, ratio_304=REAL) | WITH_HOST
-SCORES |= _row(state=TEXT, incident=FLAG, own_failures=REAL, chance=REAL, relook=FLAG)  # with_state
+SCORES |= _row(state=TEXT, excused=FLAG, own_failures=REAL, chance=REAL, relook=FLAG, unconfirmed=FLAG)  # with_state
 SCORES |= _row(unreported=pl.UInt32, planned_at=TIME)  # with_unreported
 SCORES |= _row(held=TEXT, not_before=TIME)  # with_holds
 SCORES |= _row(if_none_match=TEXT, if_modified_since=TEXT, p_304=REAL)  # with_validators
 SCORES |= _row(expected_cost=REAL, full_cost=REAL, page_bytes=REAL)  # with_costs
 SCORES |= _row(gain=REAL, priority=REAL, deadline=REAL)  # with_priority
 # One row: a URL that the plan could take, with the columns that selection and the plan table read.
-_CHOOSING = ("key", "state", "objective", "gain", "health", "full_cost", "visits", "age_days", "deadline", "signal")
-CANDIDATES = _row(**{name: SCORES[name] for name in (*PLAN, *_CHOOSING, "relook", "cap") if name in SCORES}, draw=REAL)
+_CHOOSING: tuple[str, ...] = (
+    "key",
+    "state",
+    "objective",
+    "gain",
+    "health",
+    "full_cost",
+    "visits",
+    "age_days",
+    "deadline",
+    "signal",
+)
+_CHOOSING += ("relook", "unconfirmed", "turned_at", "cap")
+CANDIDATES = _row(**{name: SCORES[name] for name in (*PLAN, *_CHOOSING) if name in SCORES}, draw=REAL)
 # One row: the pages of one objective that reach a maximum age in so many cycles. Sums are in millionths.
 DEMAND = _row(objective=TEXT, due_in=REAL, urls=COUNT, value=pl.Int128, cost=pl.Int128, upkeep=pl.Int128)

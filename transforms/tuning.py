@@ -5,9 +5,10 @@
 
 from datetime import timedelta
 
-# ── history ── A change to the first three needs a new STATE_VERSION.
+# ── history ── A change to the first four needs a new STATE_VERSION.
 MAX_VERSIONS = 12  # kept for a URL: twelve changes place a rate within a step of the grid
 MAX_SIGNALS = 24  # kept for a URL and source: two for each version
+UNHASHED_VISITS = 2  # in a row, after which a page that has validators is no longer expected to have a hash
 RECENT_VISITS = 10  # behind `ratio_304`, as in the rule of thumb
 MAX_REDIRECT_HOPS = 5  # the limit that RFC 2068 advised
 PLANS_FOLLOWED = 14  # two weeks of nights give the audits enough visits
@@ -15,8 +16,10 @@ ACTIVITY_WINDOW = timedelta(days=90)  # three half-lives of what is known of val
 AUDIT_SIGMAS, AUDIT_SHARE, AUDIT_CHANGES = 3, 0.1, 5  # a gap under any of these is chance, or too small to matter
 
 # ── health ──
-INCIDENT_SHARE, INCIDENT_FETCHES = 0.8, 5  # of fetches that go wrong: dead links alone do not reach both
+INCIDENT_SHARE, INCIDENT_PAGES = 0.8, 5  # of the good pages fetched that turn bad: dead links alone do not reach both
 LONGEST_INCIDENT = timedelta(days=30)  # after which missing pages are taken to be gone
+LONGEST_PAUSE = timedelta(days=3)  # that a Retry-After is kept: any longer is likelier a slip than a wish
+IN_FLIGHT = timedelta(minutes=1)  # a success this soon after a Retry-After was sent before it, and does not end it
 FINEST_BAND_CYCLES = 1 / 64  # bands of age double from this, so the last minutes weigh more than a busy morning
 BAND_FETCHES = 10  # the most that a band counts for, so a few good probes outweigh a thousand failures before them
 BENEFIT_OF_THE_DOUBT = 1.5  # good fetches credited to each host, so that one failure does not halve its share
@@ -25,6 +28,8 @@ LOWEST_CHANCE = 0.05  # of success, so that nothing is priced out for good
 SLOW_MS, JITTER_MS = 5000, 500  # slow by any standard; and a delay that says nothing
 THROTTLED_FETCHES, THROTTLED_GROWTH = 3, 1.1  # 429s in a cycle that cap a host at so many times what it served
 TURNED_PAGES, FOUND_PAGES = 5, 10  # that turned into one body, or were found with it: more than a page's aliases
+SEARCHED_URLS = 250_000  # whose bodies are compared to find such a one: about 16 MB in all
+UNSTEADY_MOVES = 50  # of a validator that has next to never held, after which it proves nothing
 VALIDATOR_HALF_LIFE_DAYS = 30  # servers are reconfigured
 ENOUGH_CASES = 1.2  # faded, so two within about a month
 TOLERATED_MISSES = 0.25  # of changes, by a validator: some are edits within one second, or noise in the hash
@@ -47,13 +52,17 @@ AHEAD_DAYS = 3.0  # over which the coming pace is averaged. Replay
 YOUTH_DAYS, YOUTH_CHANGES = 15.0, 0.4  # the fading and the first guess of a new page's extra changes. Replay
 YOUTH_DOUBT = 4.0  # changes' worth of belief that a host's young pages are like the crawl's. Replay
 FIRST_CRAWL_DAYS = 3.0  # pages found this soon after a host's first are new only to the crawler
+FIRST_CRAWL_PACE = 0.25  # and so are later ones, for as long as they come at this share of that pace
 SIZE_DOUBT = 30.0  # pages' worth of belief that size says nothing of a rate. Replay
 SIZE_REACH = 2.0  # in logs: a page counts as at most seven times larger or smaller than is usual
 TRUST_HALF_LIFE_DAYS = 30.0  # of what a source has shown: generators are replaced
 FIRST_ODDS = 2.0  # that a move is real, before any is checked: high enough that some get checked
 MAX_MOVE_HAZARD = 4.0  # changes that one move is worth: 98% sure
 MASS_SHARE, MASS_PAGES = 0.6, 10  # of a source's pages that move at once, as a build stamps them. Replay
-LEFT_HAZARD, DAY_ENDED_HAZARD = 2.0, 0.5  # changes, at least, for leaving a source and for a date whose day is over
+SAME_DAY_ODDS = 0.25  # likewise, that a page changed again on the day of a lastmod that has no time
+SOURCE_PEERS = 2.0  # sources' worth of those first beliefs, beside what the host's other sources have shown
+CACHE_CHANCE, CACHE_DAYS = 0.05, 1 / 12  # that a fetch just after a change meets a cache, and how fast that fades
+AHEAD_SHARE = 0.1  # of lastmods in the future, past which a source's clock is wrong, as with a missing zone
 TESTED_VISITS, HONEST, SCATTERED = 8, 0.7, 0.3  # verdicts: visits for one, and the precision that parts them
 
 # ── plan ──
@@ -61,9 +70,9 @@ CHANCE_AFTER_A_404 = 0.25  # that the page is back: most are gone for good
 RELOOK_CYCLES = 14  # a dead URL waits twice as long as it has been away, but this long at first
 RELOOK_AT_LEAST, RELOOK_AT_MOST = timedelta(days=1), timedelta(days=90)  # whatever the cycle
 PATIENCE, LONGEST_BACK_OFF = 3, timedelta(days=30)  # failed or unreported fetches in a row, after which waits double
-RARE_RETRY = 0.1  # of visits are conditional, under `ratio-304`, to a page that hardly ever answers 304
+RARE_RETRY = 0.1  # of visits try a validator that has not been working, in case it has mended
 LONGEST_REVISIT = timedelta(days=365)  # shown as `revisit_hours`: the log seldom tells of longer
 DISCOVERY_CEILING = 0.5  # of the budget, for new URLs on merit, so that a flood of them does not stop refreshing
-PROBES_AT_MOST = 0.1  # of the budget, when many hosts are sick
+PROBES_AT_MOST = 0.1  # of the budget, when many hosts are sick; and as much to confirm first 404s
 DEPENDABLE = 0.75  # of this cycle's room for maximum ages is counted on in later cycles
 SMALLEST_RESERVED = 10  # visits: a smaller budget has no room for a reserve of less than one visit

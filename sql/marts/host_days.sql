@@ -1,6 +1,21 @@
 -- One row: a host on a day with fetches, in UTC: what they cost, and what they found.
 CREATE OR REPLACE TEMP VIEW host_days AS
-WITH findings AS (
+WITH ruled AS (
+    -- Where no hash can tell, what a fetch proves depends on how its host treats validators.
+    SELECT
+        activity.* REPLACE (
+            CASE
+                WHEN rulings.host IS NULL THEN outcome
+                WHEN rulings.changed THEN 'changed'
+                WHEN NOT rulings.changed THEN 'unchanged'
+                ELSE 'unjudged'
+            END AS outcome
+        )
+    FROM recrawl_committed('derived/activity') AS activity
+    LEFT JOIN recrawl_committed('derived/rulings') AS rulings USING (host, hint)
+),
+
+findings AS (
     SELECT
         day,
         host,
@@ -15,9 +30,9 @@ WITH findings AS (
             fetches,
             0
         ))::BIGINT AS conditional_visits
-    FROM recrawl_committed('derived/activity') AS activity
+    FROM ruled
     GROUP BY day, host
-    HAVING sum(activity.fetches) > 0  -- a late row takes back what was counted, with a negative count
+    HAVING sum(ruled.fetches) > 0  -- a late row takes back what was counted, with a negative count
 ),
 
 bills AS (

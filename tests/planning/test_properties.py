@@ -117,7 +117,7 @@ def test_each_frame_is_as_declared():
     scored = pipeline.score(shards.shard, fit, made._settings, cycle, Budget(10, "bytes"))
     frames = {
         **vars(shards.shard.state),
-        **{name: rows for name, rows in vars(fit).items() if name != "model"},
+        **{name: rows for name, rows in (vars(fit) | vars(fit.health)).items() if isinstance(rows, pl.DataFrame)},
         "described": shards.shard.urls,
         "scores": scored,
         "candidates": selection.candidates(scored, cycle),

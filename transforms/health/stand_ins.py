@@ -6,31 +6,43 @@ hash counts only on a host whose pages otherwise have hashes of their own.
 
 import polars as pl
 
+from recrawl.settings import Settings
 from recrawl.transforms import tuning
 from recrawl.transforms.cycle import Cycle
-from recrawl.transforms.health.hosts import band
 from recrawl.transforms.history.fold_fetches import join_versions
 from recrawl.transforms.history.state import among
-from recrawl.transforms.schemas import STAND_INS
+from recrawl.transforms.history.urls import draw
+from recrawl.transforms.schemas import STAND_INS, VISITS
 
 
-def repeated_contents(versions: pl.DataFrame) -> pl.Series:
-    """The contents that more than one URL of a shard has shown."""
-    contents = versions["content"].drop_nulls().sort().to_numpy()
+def searched(versions: pl.DataFrame, urls: int) -> pl.DataFrame:
+    """The contents of about SEARCHED_URLS of so many URLs. A URL's lot depends on its key alone."""
+    shown = versions.select("key", "content").drop_nulls()
+    return (
+        shown
+        if urls <= tuning.SEARCHED_URLS
+        else shown.filter(draw(shown["key"].to_numpy(), -3) < tuning.SEARCHED_URLS / urls)
+    )
+
+
+def repeated_contents(shown: pl.DataFrame) -> pl.Series:
+    """The contents that more than one URL has shown."""
+    contents = shown["content"].sort().to_numpy()
     twice = pl.Series(contents[1:][contents[1:] == contents[:-1]])
     if twice.is_empty():
         return twice.alias("content")
-    shown = versions.select("key", "content").filter(pl.col("content").is_in(twice.implode())).unique()
+    shown = shown.filter(pl.col("content").is_in(twice.implode())).unique()
     return shown.filter(pl.col("content").is_duplicated())["content"].unique()
 
 
-def weigh_contents(urls: pl.DataFrame, versions: pl.DataFrame, repeated: pl.Series) -> pl.DataFrame:
+def weigh_contents(urls: pl.DataFrame, versions: pl.DataFrame, repeated: pl.Series, cycle: Cycle) -> pl.DataFrame:
     """How one shard's URLs came to each repeated content and left it. A null content stands for all the others."""
     if repeated.is_empty():
         return pl.DataFrame()
     col = pl.col
     marked = versions.drop_nulls("content").with_columns(shared=col("content").is_in(repeated.implode()))
     before, after = (pl.when(col("key") == col("key").shift(n)).then(col("shared").shift(n)) for n in (1, -1))
+    day = col("first_at").dt.date()
     marked = marked.select(
         "key",
         "first_at",
@@ -40,26 +52,49 @@ def weigh_contents(urls: pl.DataFrame, versions: pl.DataFrame, repeated: pl.Seri
         returned=~after,
         chained=before | after,
         holding=after.is_null(),
+        day=pl.when("shared").then(day),
+        that_day=1 + ((col("last_at") > col("first_at")) & (col("last_at").dt.date() == day)),
+        band=pl.when(after.is_null() & col("shared")).then(cycle.band(col("last_at"))),
     )
-    return _add_up(marked.join(urls.select("key", "host"), on="key").drop("key"))
+    return _add_up(marked.join(urls.select("key", "host"), on="key").drop("key"), "band", "day")
 
 
-def find(weighed: pl.DataFrame, host_tally: pl.DataFrame, hosts: pl.DataFrame, cycle: Cycle) -> pl.DataFrame:
+def find(
+    weighed: pl.DataFrame, host_tally: pl.DataFrame, activity: pl.DataFrame, settings: Settings, cycle: Cycle
+) -> pl.DataFrame:
     if weighed.is_empty():
         return STAND_INS.to_frame()
     col = pl.col
     own = col("versions").filter(col("content").is_null()).sum().over("host")
     shared = (col("content").is_not_null() & (col("versions") > 1)).sum().over("host")
     turned = col("turned") >= tuning.TURNED_PAGES
-    found = _add_up(weighed).filter(
+    found = _add_up(weighed.drop("band", "day")).filter(
         col("content").is_not_null(),
         own >= pl.max_horizontal(3, 10 * (shared - 1)),
         turned | ((col("versions") >= tuning.FOUND_PAGES) & (col("chained") == 0)),
     )
-    since = found.join(host_tally, on="host").filter(col("band") <= band(cycle, col("first_at")))
-    found = found.join(since.group_by("host", "content").agg(col("asked").sum()), on=["host", "content"], how="left")
-    passing = (5 * col("returned") >= col("versions")) | (turned & (col("holding") > 0.6 * col("asked").fill_null(0)))
-    return found.select("host", "content", passing=passing).join(hosts.filter("soft_404"), on="host", how="semi")
+    since = found.join(host_tally, on="host").filter(col("band") <= cycle.band(col("first_at")))
+    found = found.join(
+        since.group_by("host", "content").agg(asked=(col("good") + col("troubled") + col("away")).sum()),
+        on=["host", "content"],
+        how="left",
+    )
+    visits = activity.filter(col("outcome").is_in(VISITS)).group_by("host", "day").agg(visits=col("fetches").sum())
+    days = weighed.select("host", "content", "day").unique().join(visits, on=["host", "day"])
+    found = found.join(days.group_by("host", "content").agg(col("visits").sum()), on=["host", "content"], how="left")
+    # It passes if pages come back from it, or if it was most of what its host showed: on its days, or since.
+    most = (col("that_day") >= tuning.INCIDENT_SHARE * col("visits")) | (
+        col("holding") > 0.6 * col("asked").fill_null(0)
+    )
+    passing = (5 * col("returned") >= col("versions")) | (turned & most.fill_null(False))
+    wanted = [name for name in found["host"].unique() if settings.for_host(name).soft_404]
+    return found.select("host", "content", passing=passing).filter(col("host").is_in(wanted))
+
+
+def as_turns(weighed: pl.DataFrame, stand_ins: pl.DataFrame) -> pl.DataFrame:
+    """The pages that show a passing stand-in now, by host and band. Their last fetch was not as good as it looked."""
+    rows = weighed.drop_nulls("band").join(stand_ins.filter("passing"), on=["host", "content"])
+    return rows.select("host", "band", pages="holding", since="first_at")
 
 
 def without_stand_ins(
@@ -100,5 +135,7 @@ def without_stand_ins(
     return urls.drop("raw_changes", "real_changes", "real_at", "shows"), versions
 
 
-def _add_up(rows: pl.DataFrame) -> pl.DataFrame:
-    return rows.group_by("host", "content").agg(pl.exclude("first_at").sum().cast(pl.Int64), pl.col("first_at").min())
+def _add_up(rows: pl.DataFrame, *keys: str) -> pl.DataFrame:
+    return rows.group_by("host", "content", *keys).agg(
+        pl.exclude("first_at").sum().cast(pl.Int64), pl.col("first_at").min()
+    )

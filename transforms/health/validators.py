@@ -3,20 +3,26 @@
 import polars as pl
 
 from recrawl.transforms import tuning
-from recrawl.transforms.history.state import among
-from recrawl.transforms.schemas import VISITS
+from recrawl.transforms.history.fold_fetches import join_versions
+from recrawl.transforms.history.outcomes import judge
+from recrawl.transforms.history.state import State, among
+from recrawl.transforms.history.urls import host
+from recrawl.transforms.runs import Runs
+from recrawl.transforms.schemas import HINT, HINTS, OUTCOME, RULINGS, VISITS
 
 _outcome = pl.col("outcome")
 _ASKED = (_outcome == "unchanged") & pl.col("validated") & pl.col("conditional").fill_null(True)
+_HINTED = (_outcome == "changed") & ~pl.col("hashed")  # a validator cannot vouch for itself
 _CASES = {
     "not_modified": _outcome == "not_modified",
     "resent": _ASKED,
     "resent_for_sure": _ASKED & pl.col("conditional"),
     "resent_with_new_etag": _ASKED & pl.col("etag_moved"),
+    "refused": (_outcome == "unchanged") & pl.col("conditional") & ~pl.col("etag_moved"),
     "validated": _outcome.is_in(VISITS) & pl.col("validated"),
     "compared": _outcome.is_in(["changed", "unchanged"]),
     **{
-        f"{validator}_{case}": (_outcome == outcome) & (pl.col(f"{validator}_moved") == moved)
+        f"{validator}_{case}": (_outcome == outcome) & (pl.col(f"{validator}_moved") == moved) & ~_HINTED
         for validator in ("etag", "last_modified")
         for case, outcome, moved in (
             ("missed", "changed", False),
@@ -29,7 +35,7 @@ _CASES = {
 _ANSWERS = {"not_modified": _outcome == "not_modified", "failure": ~_outcome.is_in([*VISITS, "skipped"])}
 
 
-def judge(activity: pl.DataFrame) -> pl.DataFrame:
+def verdicts(activity: pl.DataFrame) -> pl.DataFrame:
     """A row per host: its verdict, which validators to send, how often they work, and the sizes of empty answers."""
     days_ago = (pl.col("day").max() - pl.col("day")).dt.total_days()
     # Whole numbers, so that the sums do not depend on the order of the rows.
@@ -72,8 +78,68 @@ def judge(activity: pl.DataFrame) -> pl.DataFrame:
         validators=verdict,
         trusts_etag=~col("etag_wrong") & ~date_is_better,
         trusts_last_modified=~col("last_modified_wrong"),
+        refuses_etag=col("refused") > col("not_modified") + tuning.ENOUGH_CASES,
         honour_rate=(col("not_modified") + usual) / (col("not_modified") + resent + 1),
     )
+
+
+def rulings(activity: pl.DataFrame) -> pl.DataFrame:
+    """RULINGS. Evidence must be two-sided: a hint counts only on a host where it could have said "unchanged" too."""
+    col = pl.col
+    if activity["hint"].null_count() == activity.height:
+        return RULINGS.to_frame()
+    confirmed = _outcome == "not_modified"
+    cases = {
+        **{f"{name}_{moved}": col(f"{name}_moved") == moved for name in ("etag", "last_modified") for moved in (0, 1)},
+        "confirmed": confirmed,
+        "bare": confirmed & ~col("validated"),
+        "resent": (_outcome == "unchanged") & col("conditional"),
+    }
+    hosts = activity.group_by("host").agg((col("fetches") * case).sum().alias(name) for name, case in cases.items())
+
+    def unsteady(name: str, held: pl.Expr) -> pl.Expr:
+        return col(f"{name}_1") >= tuning.UNSTEADY_MOVES * (held + 1)
+
+    etag_held = col("etag_0") + col("confirmed")
+    ruled = {
+        "etag": (unsteady("etag", etag_held), pl.when(col("last_modified_0") > 0).then(False)),
+        "date": (unsteady("last_modified", etag_held + col("last_modified_0")), pl.lit(None, pl.Boolean)),
+        "status": (col("bare") > col("resent"), pl.lit(True)),
+    }
+    return pl.concat(
+        hosts.filter(applies).select("host", hint=pl.lit(hint, HINT), changed=changed)
+        for hint, (applies, changed) in ruled.items()
+    ).filter(col("host").is_in(activity.drop_nulls("hint")["host"].implode()))
+
+
+def outcomes(fetches: pl.DataFrame, rulings: pl.DataFrame) -> pl.Series:
+    """What each fetch proved. They are sorted by key and time, and are all that their URLs have had."""
+    judged = judge(fetches, Runs(fetches["key"]), State().knowing(fetches).urls)
+    rows = fetches.select(judged.hint, judged.outcome, host=host(pl.col("url")))
+    words = pl.col("changed").replace_strict(
+        {True: "changed", False: "unchanged"}, default="unjudged", return_dtype=OUTCOME
+    )
+    return rows.update(rulings.select("host", "hint", outcome=words), on=["host", "hint"], maintain_order="left")[
+        "outcome"
+    ]
+
+
+def as_ruled(urls: pl.DataFrame, versions: pl.DataFrame, rulings: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The URLs' counts and their versions, with each hint taken for what it proves on its host."""
+    if rulings.is_empty():
+        return urls, versions
+    col = pl.col
+    for hint in HINTS:
+        ruled, hints = rulings.filter(hint=hint), col(f"{hint}_hints")
+        overturned, unchanged = (
+            col("host").is_in(each["host"].implode()) for each in (ruled, ruled.filter(~col("changed")))
+        )
+        changes = col("changes") + overturned * (hints if hint == "status" else -hints)
+        urls = urls.with_columns(changes=changes, repeats=col("repeats") + unchanged * hints)
+    rows = versions.join(urls.select("key", "host"), on="key", maintain_order="left")
+    rows = rows.update(rulings, on=["host", "hint"], include_nulls=True, maintain_order="left")
+    continues = col("hint").is_not_null() & ~col("changed") & (col("key") == col("key").shift())
+    return urls, join_versions(rows.with_columns(continues=continues.fill_null(False)))
 
 
 def without_false_304s(

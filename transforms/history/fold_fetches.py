@@ -9,8 +9,9 @@ from recrawl.transforms import tuning
 from recrawl.transforms.history import headers
 from recrawl.transforms.history.outcomes import Judged, judge, where
 from recrawl.transforms.history.state import State, among, merged
+from recrawl.transforms.history.urls import host
 from recrawl.transforms.runs import Mask, Runs, either, nulls, pick
-from recrawl.transforms.schemas import ACTIVITY, ACTIVITY_KEYS, FETCHED, VERSIONS
+from recrawl.transforms.schemas import ACTIVITY, ACTIVITY_KEYS, AWAY, FETCHED, HINTS, TROUBLE, VERSIONS
 
 
 def fold_fetches(state: State, fetches: pl.DataFrame) -> tuple[State, pl.DataFrame]:
@@ -33,7 +34,7 @@ def fold_fetches(state: State, fetches: pl.DataFrame) -> tuple[State, pl.DataFra
     versions = _versions(state.versions, fetches, judged)
     return (
         replace(state, urls=merged(state.urls.filter(~is_touched), after), versions=versions),
-        _activity(fetches, runs, judged, before["host"]),
+        _activity(fetches, runs, judged, before),
     )
 
 
@@ -46,16 +47,18 @@ def _counters(fetches: pl.DataFrame, runs: Runs, judged: Judged, before: pl.Data
         "changes": judged.changed,
         "repeats": judged.same,
         "hashed": judged.hashed,
-        "unhashed": judged.unhashed,
-        "billed": judged.billed,
-        "billed_rendered": judged.billed & _true(fetches["rendered"]),
+        "refusals": judged.same & _true(fetches["conditional"]) & _true(~judged.etag_moved),
+        **{f"{hint}_hints": _true(judged.hint == hint) for hint in HINTS},
     }
+    last_hash = runs.last_of(judged.hashed)
     not_modified = judged.visit & ~judged.download
     recent = not_modified | (judged.visit & fetches["conditional"].fill_null(True).to_numpy())
     added = np.minimum(runs.count(recent), tuning.RECENT_VISITS)
     bits = runs.total(not_modified.astype(np.int32) << np.minimum(runs.count_after(recent), tuning.RECENT_VISITS))
     return {
         **{name: before[name].to_numpy() + runs.count(mask) for name, mask in counted.items()},
+        "unhashed": runs.count(judged.unhashed & runs.after(last_hash))
+        + before["unhashed"].to_numpy() * (last_hash < 0),
         "fetches": before["fetches"].to_numpy() + runs.sizes,
         "bytes": before["bytes"].to_numpy() + runs.total(fetches["bytes"].fill_null(0).to_numpy()),
         "recent_visits": np.minimum(before["recent_visits"].to_numpy() + added, tuning.RECENT_VISITS),
@@ -78,8 +81,10 @@ def _latest(fetches: pl.DataFrame, runs: Runs, judged: Judged, before: pl.DataFr
     sized = judged.download & _given(fetches["bytes"])
     hinted = runs.last_of(judged.download | (judged.visit & _given(fetches["cache_control"])))
     max_age = headers.max_age_s(pick(fetches["cache_control"], hinted))
-    told = runs.last_of(_given(fetches["retry_after"]) & ~judged.visit & ~judged.miss)
-    retry_at = headers.retry_at(pick(fetches["retry_after"], told), pick(at, told))
+    told = np.where((judged.visit | judged.miss)[runs.last], -1, runs.last)
+    answered_by = pick(fetches["final_url"], runs.last)
+    if answered_by.null_count() < len(answered_by):
+        answered_by = pl.select(pl.when((other := host(pl.lit(answered_by))) != before["host"]).then(other)).to_series()
     return {
         **newest("logged_type", fetches["page_type"], _given(fetches["page_type"])),
         **newest("content", pl.Series(judged.content), judged.hashed),
@@ -94,7 +99,8 @@ def _latest(fetches: pl.DataFrame, runs: Runs, judged: Judged, before: pl.DataFr
         **newest_two("visited_at", "previous_visit_at", at, judged.visit),
         **newest_two("last_elapsed_ms", "previous_elapsed_ms", fetches["elapsed_ms"], _given(fetches["elapsed_ms"])),
         "max_age_s": either(hinted >= 0, max_age, before["max_age_s"]),
-        "retry_at": either(told >= 0, retry_at, before["retry_at"]),
+        "retry_at": headers.retry_at(pick(fetches["retry_after"], told), at[runs.last]),
+        "answered_by": answered_by,
         "first_seen_at": before["first_seen_at"].fill_null(at[runs.first]),
         "last_fetched_at": at[runs.last],
         "last_outcome": judged.outcome[runs.last],
@@ -105,17 +111,17 @@ def _life(fetches: pl.DataFrame, runs: Runs, judged: Judged, before: pl.DataFram
     """What last became of the page, and for how long it has been so."""
     at = fetches["fetched_at"]
     visited, answered = runs.last_of(judged.visit), runs.last_of(judged.visit | judged.miss)
-    missed = judged.miss & runs.after(visited)
-    first_miss = pick(at, runs.last_of(missed & (runs.count_before(missed) == 0)))
+    turn = np.maximum(visited + 1, runs.first)
+    turned_at = pick(at, np.where(turn <= runs.last, turn, -1))
     target = pick(fetches["location"], answered).fill_null(pick(fetches["final_url"], answered))
-    target = target.zip_with(pick(judged.outcome, answered) == "moved", nulls(target, 1))
+    target = target.zip_with(pick(judged.outcome, answered).is_in(["moved", "redirected"]), nulls(target, 1))
     return {
         "answer": pick(fetches["status"], answered, before["answer"]),
         "answered_at": pick(at, answered, before["answered_at"]),
         "moved_to": either(answered >= 0, target, before["moved_to"]),
         "failures": np.where(answered >= 0, runs.last - answered, before["failures"].to_numpy() + runs.sizes),
-        "misses": runs.count(missed) + before["misses"].to_numpy() * (visited < 0),
-        "missing_since": either(visited >= 0, first_miss, before["missing_since"].fill_null(first_miss)),
+        "misses": runs.count(judged.miss & runs.after(visited)) + before["misses"].to_numpy() * (visited < 0),
+        "turned_at": either(visited >= 0, turned_at, before["turned_at"].fill_null(turned_at)),
     }
 
 
@@ -135,6 +141,7 @@ def _versions(old: pl.DataFrame, fetches: pl.DataFrame, judged: Judged) -> pl.Da
             "last_at": at[last],
             "downloaded_at": pick(at, np.maximum.reduceat(np.where(judged.download[visits], visits, -1), opens)),
             "changed": where(judged.changed[first], judged.changed[first]),
+            "hint": judged.hint[first],
             "content": where(judged.hashed[first], judged.content[first]),
             "continues": judged.same[first],
         }
@@ -142,9 +149,8 @@ def _versions(old: pl.DataFrame, fetches: pl.DataFrame, judged: Judged) -> pl.Da
     versions = join_versions(merged(old.with_columns(continues=False), new))
     # A lone visit that was compared with nothing would only push evidence out of the window.
     followed = pl.col("key") == pl.col("key").shift(-1)
-    lone = (
-        (pl.col("first_at") == pl.col("last_at")) & pl.col("changed").is_null() & pl.col("changed").shift(-1).is_null()
-    )
+    unjudged = pl.col("changed").is_null() & pl.col("hint").is_null()
+    lone = (pl.col("first_at") == pl.col("last_at")) & unjudged & unjudged.shift(-1)
     versions = versions.filter(~(lone & followed).fill_null(False))
     return versions.filter(Runs(versions["key"]).tail(tuning.MAX_VERSIONS))
 
@@ -165,10 +171,13 @@ def join_versions(versions: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _activity(fetches: pl.DataFrame, runs: Runs, judged: Judged, hosts: pl.Series) -> pl.DataFrame:
+def _activity(fetches: pl.DataFrame, runs: Runs, judged: Judged, before: pl.DataFrame) -> pl.DataFrame:
     # Grouping by a number is several times quicker than by the name.
-    names = hosts.unique()
-    numbers = hosts.cast(pl.Enum(names)).to_physical()
+    names = before["host"].unique()
+    numbers = before["host"].cast(pl.Enum(names)).to_physical()
+    was_good = np.roll(judged.visit, 1)
+    was_good[runs.first] = before["turned_at"].is_null().to_numpy()
+    is_new = runs.opens & runs.spread(before["fetches"].to_numpy() == 0)
     rows = fetches.select(
         "conditional",
         pl.col("rendered").fill_null(False),
@@ -176,6 +185,9 @@ def _activity(fetches: pl.DataFrame, runs: Runs, judged: Judged, hosts: pl.Serie
         host=pl.Series(runs.spread(numbers.to_numpy())),
         day=pl.col("fetched_at").cast(pl.Date),
         outcome=judged.outcome,
+        hint=judged.hint,
+        turned=pl.Series(was_good) & (judged.outcome.is_in(TROUBLE) | judged.outcome.is_in(AWAY) & pl.Series(~is_new)),
+        hashed=pl.Series(judged.hashed),
         validated=pl.Series(judged.validated),
         etag_moved=judged.etag_moved,
         last_modified_moved=judged.last_modified_moved,

@@ -1,7 +1,5 @@
 """What became of earlier plans: whether their visits were reported, and whether their audits went as predicted."""
 
-from collections.abc import Iterable
-
 import polars as pl
 
 from recrawl.tables import TIME
@@ -35,8 +33,8 @@ def follow_up(planned: pl.DataFrame, urls: pl.DataFrame, versions: pl.DataFrame)
     return counts.join(audits, on="planned_at", how="left").cast(FOLLOWUP).fill_null(0)
 
 
-def add_up(shares: Iterable[pl.DataFrame]) -> pl.DataFrame:
-    return pl.concat(shares).group_by("planned_at").sum().sort("planned_at")
+def add_up(shares: pl.DataFrame) -> pl.DataFrame:
+    return shares.group_by("planned_at").sum().sort("planned_at")
 
 
 def logs_are_late(followup: pl.DataFrame) -> bool:

@@ -3,7 +3,9 @@
 import polars as pl
 
 from recrawl.tables import TIME
+from recrawl.transforms import tuning
 
+FIRST_UNIX_TIME = 1e9  # as a wait it would be 31 years
 # The current form, the two obsolete ones that recipients must accept, and what loggers rewrite them to.
 _DATE_FORMATS = ("%a, %d %b %Y %T GMT", "%A, %d-%b-%y %T GMT", "%a %b %e %T %Y", "%a, %d %b %Y %T %z", "%+")
 
@@ -20,11 +22,18 @@ def http_date(text: pl.Series) -> pl.Series:
 
 
 def retry_at(retry_after: pl.Series, fetched_at: pl.Series) -> pl.Series:
-    """Retry-After, which is a number of seconds or a date, as a time."""
+    """Retry-After as a time. It should be a number of seconds or a date, but some servers send a Unix time."""
     if retry_after.null_count() == len(retry_after):
         return fetched_at.clear(len(fetched_at))
-    seconds = retry_after.str.strip_chars().cast(pl.Float64, strict=False).fill_nan(None).clip(0, 2**31)
-    return (fetched_at + (seconds * 1e6).cast(pl.Int64).cast(pl.Duration("us"))).fill_null(http_date(retry_after))
+    number = pl.lit(retry_after).str.strip_chars().cast(pl.Float64, strict=False).fill_nan(None).clip(0, 1e15)
+    span = (number * pl.when(number >= 1000 * FIRST_UNIX_TIME).then(1e3).otherwise(1e6)).cast(pl.Int64)
+    time = (
+        pl.when(number >= FIRST_UNIX_TIME)
+        .then(span.cast(TIME))
+        .otherwise(pl.lit(fetched_at) + span.cast(pl.Duration("us")))
+    )
+    asked = pl.select(time).to_series().fill_null(http_date(retry_after))
+    return asked.clip(upper_bound=fetched_at + tuning.LONGEST_PAUSE)
 
 
 def max_age_s(cache_control: pl.Series) -> pl.Series:

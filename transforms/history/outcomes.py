@@ -1,4 +1,8 @@
-"""What each fetch showed: a change, no change, or nothing."""
+"""The one judge of fetches: changed, unchanged, gone, moved or nothing, by the best evidence shared with the last one.
+
+A hash settles it. A validator that moved, or a 200 to a conditional request, is a `hint`, which a host's ruling may
+overturn (health/validators.py).
+"""
 
 from dataclasses import dataclass
 
@@ -6,8 +10,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from recrawl.transforms import tuning
 from recrawl.transforms.runs import Mask, Runs, nulls
-from recrawl.transforms.schemas import OUTCOME
+from recrawl.transforms.schemas import HINT, OUTCOME
 
 Tokens = NDArray[np.uint64]
 
@@ -17,6 +22,7 @@ class Judged:
     """An array a finding, with an item per fetch."""
 
     outcome: pl.Series
+    hint: pl.Series
     billed: Mask
     hashed: Mask
     unhashed: Mask
@@ -24,7 +30,7 @@ class Judged:
     visit: Mask
     changed: Mask
     same: Mask
-    miss: Mask  # a 404, a 410 or a permanent redirect
+    miss: Mask  # a 404, a 410 or a redirect
     sets_etag: Mask
     sets_last_modified: Mask
     validated: Mask
@@ -38,7 +44,9 @@ def judge(fetches: pl.DataFrame, runs: Runs, before: pl.DataFrame) -> Judged:
     """Judge fetches sorted by URL and time. `before` has the state of each of their URLs ahead of them."""
     status = fetches["status"].fill_null(0).to_numpy()
     content, extractor = _tokens(fetches["content_hash"]), _tokens(fetches["extractor"])
-    ok, not_modified = (status >= 200) & (status < 300) & (status != 206), status == 304
+    etag, modified = _tokens(_opaque(fetches["etag"])), _tokens(fetches["last_modified"])
+    asked = fetches["conditional"].fill_null(True).to_numpy()
+    ok, described = (status >= 200) & (status < 300) & (status != 206), (etag != 0) | (modified != 0)
     hashed = ok & (content != 0)
     unhashed = ok & ~hashed & fetches["error"].is_null().to_numpy()
 
@@ -52,17 +60,21 @@ def judge(fetches: pl.DataFrame, runs: Runs, before: pl.DataFrame) -> Judged:
         rows = runs.previous(sets)
         return np.where(rows >= 0, tokens[rows], runs.spread(initial))
 
-    # Where a page normally has a hash, a 200 without one is a captcha or the like.
-    download = hashed.copy()
+    # Where a page normally has a hash, a 200 without one is a captcha or the like, until that has become normal.
+    download, resumed = hashed.copy(), np.zeros(len(ok), dtype=bool)
     if unhashed.any():
-        download |= unhashed & (so_far(hashed, "hashed") < np.maximum(so_far(unhashed, "unhashed"), 1))
-    visit = download | not_modified
-    revisit = so_far(visit, "visits") > 0
+        count, hashes, last_hash = runs.count_before(unhashed), so_far(hashed, "hashed"), runs.previous(hashed)
+        streak = np.where(last_hash >= 0, count - count[last_hash], so_far(unhashed, "unhashed"))
+        patience = np.where(described, np.minimum(hashes, tuning.UNHASHED_VISITS), hashes)
+        download |= unhashed & (patience < np.maximum(streak, 1))
+        resumed = unhashed & (hashes > 0) & (streak == patience + 1)
+    # A 304 that nobody asked for leaves us with no copy.
+    revisit = so_far(download | ((status == 304) & asked), "visits") > 0
+    not_modified = (status == 304) & (asked | revisit)
 
     # Validators are adopted only with a good record, and survive a 304 that leaves them out.
-    etag, modified = _tokens(_opaque(fetches["etag"])), _tokens(fetches["last_modified"])
-    described = download & (hashed | (etag != 0) | (modified != 0))
-    sets_etag, sets_modified = described | (not_modified & (etag != 0)), described | (not_modified & (modified != 0))
+    adopts = download & (hashed | described)
+    sets_etag, sets_modified = adopts | (not_modified & (etag != 0)), adopts | (not_modified & (modified != 0))
     old_etag = held(etag, sets_etag, _tokens(_opaque(before["etag"])))
     old_modified = held(modified, sets_modified, _tokens(before["last_modified"]))
     old_content = held(content, hashed, before["content"].fill_null(0).to_numpy())
@@ -70,33 +82,44 @@ def judge(fetches: pl.DataFrame, runs: Runs, before: pl.DataFrame) -> Judged:
 
     both_hashed = hashed & (old_content != 0)
     both_etags, both_dated = (etag != 0) & (old_etag != 0), (modified != 0) & (old_modified != 0)
-    by_hash = both_hashed & same_extractor
-    by_etag = download & ~both_hashed & both_etags
-    by_date = download & ~both_hashed & ~both_etags & both_dated
-    etag_moved, date_moved = etag != old_etag, modified != old_modified
-    changed = (by_hash & (content != old_content)) | (by_etag & etag_moved) | (by_date & date_moved)
-    same = ((by_hash | by_etag | by_date) & ~changed) | (not_modified & revisit)
+    etag_moved, date_moved = both_etags & (etag != old_etag), both_dated & (modified != old_modified)
+    stamp_moved = np.where(both_etags, etag_moved, date_moved)
+    echoed = (hashed | unhashed) & ~both_hashed & (both_etags | both_dated) & ~stamp_moved
+    download |= echoed  # no captcha has the page's own validator
+    visit, by_hash, hints = download | not_modified, both_hashed & same_extractor, download & ~both_hashed & ~resumed
+    changed = (by_hash & (content != old_content)) | (hints & stamp_moved)
+    same = (by_hash & ~changed) | echoed | (not_modified & revisit)
+    hint = _first_that_holds(
+        HINT,
+        date=hints & stamp_moved & date_moved,
+        etag=hints & stamp_moved,
+        status=hints & revisit & asked & ~both_etags & ~both_dated,
+    )
 
-    absent = (status == 404) | (status == 410)
-    moved = (status == 301) | (status == 308)
-    if moved.any():
-        moved &= fetches["location"].fill_null(fetches["final_url"]).ne(fetches["url"]).fill_null(False).to_numpy()
+    absent, moved = (status == 404) | (status == 410), (status == 301) | (status == 308)
+    if (led_on := moved | (status == 302) | (status == 303) | (status == 307)).any():
+        led_on &= fetches["location"].fill_null(fetches["final_url"]).ne(fetches["url"]).fill_null(False).to_numpy()
     flags = fetches.select(billed=billed(), skipped=skipped())
     outcome = _first_that_holds(
+        OUTCOME,
         changed=changed,
         not_modified=not_modified,
         unchanged=same,
         unjudged=visit,
-        moved=moved,
+        moved=moved & led_on,
+        redirected=led_on,
         missing=absent & revisit,
         not_found=absent,
         throttled=(status == 429) | ((status >= 400) & fetches["retry_after"].is_not_null().to_numpy()),
-        blocked=(status == 403) | (status == 999) | unhashed,
+        blocked=(status == 403) | (status == 999),
+        unhashed=unhashed,
         skipped=flags["skipped"].to_numpy(),
         failed=(status < 200) | (status == 408) | (status >= 500),
+        unusable=status >= 0,
     )
     return Judged(
-        outcome=outcome,
+        outcome=outcome.alias("outcome"),
+        hint=hint.alias("hint"),
         billed=flags["billed"].to_numpy(),
         hashed=hashed,
         unhashed=unhashed,
@@ -104,12 +127,12 @@ def judge(fetches: pl.DataFrame, runs: Runs, before: pl.DataFrame) -> Judged:
         visit=visit,
         changed=changed,
         same=same,
-        miss=absent | moved,
+        miss=absent | led_on,
         sets_etag=sets_etag,
         sets_last_modified=sets_modified,
         validated=(old_etag != 0) | (old_modified != 0),
-        etag_moved=where(by_hash & both_etags, etag_moved),
-        last_modified_moved=where(by_hash & both_dated, date_moved),
+        etag_moved=where(download & both_etags, etag_moved),
+        last_modified_moved=where(download & both_dated, date_moved),
         content=content,
         extractor=extractor,
     )
@@ -142,7 +165,6 @@ def _opaque(etag: pl.Series) -> pl.Series:
     return etag.str.strip_prefix("W/") if etag.null_count() < len(etag) and etag.str.starts_with("W/").any() else etag
 
 
-def _first_that_holds(**masks: Mask) -> pl.Series:
-    names = OUTCOME.categories.to_list()
-    codes = np.select(list(masks.values()), [np.uint8(names.index(name)) for name in masks], names.index("unusable"))
-    return pl.Series("outcome", names, OUTCOME)[codes.astype(np.uint32)]
+def _first_that_holds(kinds: pl.Enum, **masks: Mask) -> pl.Series:
+    codes = np.select(list(masks.values()), np.arange(len(masks), dtype=np.uint8), len(masks))
+    return pl.Series([*masks, None], dtype=kinds)[codes.astype(np.uint32)]

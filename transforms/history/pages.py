@@ -6,10 +6,8 @@ import polars as pl
 
 from recrawl.settings import Settings
 from recrawl.settings.planning import Rule
-from recrawl.transforms import tuning
 from recrawl.transforms.history.state import State
-from recrawl.transforms.history.urls import identify
-from recrawl.transforms.schemas import FACTS, INHERITED, REDIRECTS
+from recrawl.transforms.schemas import FACTS, INHERITED
 
 
 def describe(state: State, settings: Settings, redirects: pl.DataFrame | None = None) -> pl.DataFrame:
@@ -49,39 +47,6 @@ def describe(state: State, settings: Settings, redirects: pl.DataFrame | None = 
         active=pl.col("active").fill_null(True),
         excluded=pl.coalesce(*ruled("exclude"), False),
     ).drop("listed", "bequest", strict=False)
-
-
-def redirects_from(urls: pl.DataFrame) -> pl.DataFrame:
-    """An edge for each described URL that has moved for good."""
-    moved = urls.filter(pl.col("moved_to").is_not_null() & pl.col("active") & ~pl.col("excluded"))
-    if moved.is_empty():
-        return REDIRECTS.to_frame()
-    return (
-        moved.select(
-            *identify(moved["moved_to"]),
-            "id",
-            "tier",
-            # Defaults are not handed on: the target has defaults of its own.
-            value=pl.when(pl.col("value") != 1).then("value"),
-            render=pl.when("render").then(True),
-            page_type=pl.when(pl.col("page_type") != pl.col("shape")).then("page_type"),
-            source_key="key",
-        )
-        .select(REDIRECTS.names())
-        .drop_nulls("key")
-    )
-
-
-def resolve(edges: pl.DataFrame) -> pl.DataFrame:
-    """A row per target, with the facts of the most valuable page that leads to it."""
-    if edges.is_empty():
-        return edges
-    onward = edges.select(via="source_key", key="key", url="url")
-    chains = [edges]
-    for _ in range(tuning.MAX_REDIRECT_HOPS):
-        chains.append(chains[-1].drop("url").rename({"key": "via"}).join(onward, on="via").select(REDIRECTS.names()))
-    best_first = pl.concat(chains).sort("key", -pl.col("value"), "tier", "id", "source_key", nulls_last=True)
-    return best_first.unique("key", keep="first", maintain_order=True)
 
 
 def pattern_regex(pattern: str) -> str:

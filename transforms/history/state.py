@@ -13,8 +13,8 @@ from recrawl.tables import complete
 from recrawl.transforms.history.urls import host, path_shape
 from recrawl.transforms.schemas import ACTIVITY, ACTIVITY_KEYS, COUNTERS, FACTS, RECENT_SIGNALS, URLS, VERSIONS
 
-# Contents are compared by Polars' hash of their text, which may differ in another Polars: state is then rebuilt.
-STATE_VERSION = f"2-{pl.Series(['recrawl']).hash()[0]:x}"
+# State is rebuilt when this differs: with new columns, or in a Polars whose hash, which contents are kept as, differs.
+STATE_VERSION = f"3-{pl.Series([str((URLS, VERSIONS, RECENT_SIGNALS, FACTS, ACTIVITY))]).hash()[0]:x}"
 
 
 @dataclass(frozen=True)

@@ -109,7 +109,11 @@ class _Days:
         week, against = np.ones((self.shape[0], 7)), by_weekday(self.against) + tuning.WEEK_DOUBT
         for _ in range(STEPS):
             week = (week * by_weekday(self._support(np.tile(week, tuning.CLOCK_WEEKS))) + tuning.WEEK_DOUBT) / against
-        return week
+        # Seven numbers differ by chance alone. Only the spread beyond that is a rhythm (James and Stein).
+        level, expected = week.mean(axis=1, keepdims=True), self.against.reshape(-1, tuning.CLOCK_WEEKS, 7).sum(axis=1)
+        seen = (week / level - 1) * against / (against - tuning.WEEK_DOUBT + 1e-9)
+        spread = (expected * seen**2).sum(axis=1, keepdims=True)
+        return np.asarray(level + (week - level) * (1 - 6 / spread.clip(6)))
 
     def pace(self, usual: Floats) -> Floats:
         pace, against = usual, self.against + tuning.DAY_DOUBT / usual

@@ -11,7 +11,7 @@ from recrawl.transforms.model.curves import harmonic, keep_days, two_or_more
 from recrawl.transforms.model.evidence import Evidence, best
 from recrawl.transforms.model.fitting import Model
 from recrawl.transforms.model.history import History
-from recrawl.transforms.model.signals import LEFT, NO_SIGNAL, WORDS, Entries
+from recrawl.transforms.model.signals import NO_SIGNAL, WORDS, Entries
 from recrawl.transforms.model.spans import Floats, Ints, Spans, Visits
 from recrawl.transforms.model.trust import Signals
 
@@ -80,18 +80,10 @@ def _estimate(history: History, model: Model, as_of: datetime, cycle: timedelta)
 
 def _strongest(evidence: Evidence, belief: Floats) -> tuple[Ints, Floats, Ints, Ints]:
     """For visited URLs with a signal since: the strongest source's hazards on the grid, its word and the source."""
-    entries, coverage = evidence.signals.entries, evidence.signals.waiting
-    prompted = entries.prompt[coverage.entry] != NO_SIGNAL
-    coverage = coverage[
-        (prompted | (coverage.lone + coverage.mass > 0)) & evidence.visits.visited[coverage.covered.url]
-    ]
-    url, prompt = coverage.covered.url, entries.prompt[coverage.entry]
-    floor = np.select([prompt == LEFT, prompt != NO_SIGNAL], [tuning.LEFT_HAZARD, tuning.DAY_ENDED_HAZARD], 0).astype(
-        np.float32
-    )
-    hazards = np.maximum(evidence.move_hazard(coverage, evidence.rates), floor)
-    last_move = np.searchsorted(entries.moves.entry, coverage.entry, "right") - 1
-    moved = (coverage.lone + coverage.mass > 0) & (prompt != LEFT)
-    word = np.where(moved, np.append(entries.moves.kind, NO_SIGNAL)[last_move], prompt)
+    coverage = evidence.signals.waiting
+    coverage = coverage[coverage.moved() & evidence.visits.visited[coverage.covered.url]]
+    url, hazards = coverage.covered.url, evidence.move_hazard(coverage)
     top = best(url, grid.total(belief.take(url, axis=1) * hazards))
-    return url[top], hazards[:, top], word[top], entries.source[coverage.entry[top]]
+    source = evidence.signals.entries.source[coverage.entry[top]]
+    worth = evidence.trust.lift[:, source] * coverage.moves[:, top]
+    return url[top], hazards[:, top], worth.argmax(axis=0), source

@@ -8,8 +8,9 @@ import numpy as np
 from recrawl.transforms import tuning
 from recrawl.transforms.model import grid
 from recrawl.transforms.model.clock import Clocks
+from recrawl.transforms.model.signals import EDITS, MASS
 from recrawl.transforms.model.spans import SECOND, Flags, Floats, Ints, Spans, Visits, firsts, sums
-from recrawl.transforms.model.trust import Coverage, Signals, Trust
+from recrawl.transforms.model.trust import Coverage, Signals, Trust, hazard
 from recrawl.transforms.model.youth import Youth
 
 
@@ -42,10 +43,15 @@ class Evidence:
         share[coverage.row] -= recall * (coverage.covered.end - coverage.covered.start) / length
         return share
 
-    def move_hazard(self, coverage: Coverage, rates: Floats) -> Floats:
-        lone, mass = self.trust.move_hazards(rates, np.arange(len(self.trust.recall)))
-        source = self.signals.entries.source[coverage.entry]
-        return lone.take(source, axis=-1) * coverage.lone + mass.take(source, axis=-1) * coverage.mass
+    def move_hazard(self, coverage: Coverage) -> Floats:
+        """The changes that each row's moves lead one to expect, at each rate."""
+        source, everyone = self.signals.entries.source[coverage.entry], np.arange(len(self.trust.recall))
+        result = np.zeros((len(self.rates), len(source)), dtype=np.float32)
+        for kind in np.flatnonzero(coverage.moves.any(axis=1)).tolist():
+            rows = np.flatnonzero(coverage.moves[kind])
+            real = self.trust.real(kind, self.rates, everyone).take(source[rows], axis=1)
+            result[:, rows] += hazard(coverage.moves[kind, rows], real)
+        return result
 
     def log_likelihood(self) -> Floats:
         """After a hazard of H, unchanged has probability e^(−H)."""
@@ -56,7 +62,7 @@ class Evidence:
         result -= self.rates * sums(quiet.url, silent_days * visits.quiet_weight, size).astype(np.float32)
         if self.lead.any():
             coverage = self._moved(signals.quiet)
-            hazards = self.move_hazard(coverage, self.rates) * visits.quiet_weight[coverage.row]
+            hazards = self.move_hazard(coverage) * visits.quiet_weight[coverage.row]
             result -= grid.column_sums(hazards, quiet.url[coverage.row], size)
             result[:, signals.entries.spans.url[self.lead]] += self._of_moves()
         return result
@@ -71,29 +77,30 @@ class Evidence:
         busiest = np.argsort(-counts.astype(np.int16), kind="stable")
         first = (np.cumsum(counts) - counts)[busiest]
         moves = np.zeros((len(self.rates), len(coverage.row) + 1), dtype=np.float32)
-        moves[:, 1:] = self.move_hazard(coverage, self.rates)
+        moves[:, 1:] = self.move_hazard(coverage)
         move = np.zeros(len(changed), dtype=np.int64)
         move[coverage.row] = np.arange(len(coverage.row)) + 1
         result = np.zeros((len(self.rates), len(counts)), dtype=np.float32)
         for number in range(counts.max(initial=0)):
             rows = first[: np.count_nonzero(counts > number)] + number
-            hazard = self.rates * silent_days[rows] + young[rows]
+            hazards = self.rates * silent_days[rows] + young[rows]
             if len(coverage.row):
-                hazard += moves.take(move[rows], axis=1)
-            result[:, : len(rows)] += np.log(-np.expm1(-hazard)) * visits.changed_weight[rows]
+                hazards += moves.take(move[rows], axis=1)
+            result[:, : len(rows)] += np.log(-np.expm1(-hazards)) * visits.changed_weight[rows]
         place = np.empty_like(busiest)
         place[busiest] = np.arange(len(busiest))
         return result.take(place, axis=1)
 
     def _moved(self, coverage: Coverage) -> Coverage:
-        return coverage[self.lead[coverage.entry] & (coverage.lone + coverage.mass > 0)]
+        return coverage[self.lead[coverage.entry] & coverage.moved()]
 
     def _of_moves(self) -> Floats:
         """Moves teach a page's rate with no visit: they come at recall × rate, plus the source's false alarms."""
         entries, trust = self.signals.entries, self.trust
-        lone, mass, covered = (
-            each[self.lead] for each in self.signals.moves(entries.spans.end, tuning.RATE_HALF_LIFE_DAYS)
+        made, covered = (
+            each[..., self.lead] for each in self.signals.faded(entries.spans.end, tuning.RATE_HALF_LIFE_DAYS)
         )
+        lone, mass = made[EDITS].sum(axis=0), made[MASS]
         source = entries.source[self.lead]
         per_read = ((trust.recall * self.rates + trust.false_per_day + 1e-9) * trust.read_days).astype(np.float32)
         still_reads = np.maximum(covered / trust.read_days[source] - lone - mass, 0).astype(np.float32)

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import numpy as np
 import polars as pl
 
-from recrawl.transforms.model import clock, grid, priors, trust
+from recrawl.transforms.model import checking, clock, grid, priors, trust
 from recrawl.transforms.model.evidence import Evidence
 from recrawl.transforms.model.history import History
 from recrawl.transforms.model.signals import Entries, source_reads
@@ -43,15 +43,17 @@ def fit(sample: History, as_of: datetime, cycle: timedelta) -> Model:
     start = grid.first_belief(rates, cycle)
     prior = start.repeat(len(groups.codes), axis=1)
     rounds = SIGNAL_ROUNDS if reads.height else 1
-    for _ in range(rounds):
+    for number in range(rounds):
+        if number:
+            known = replace(known, signals=trust.Signals.of(entries, visits, known.trust))
         likelihood = grid.likelihood(known.log_likelihood())
         prior = priors.refit(prior, likelihood, known.informed(), group, groups, start, max(PRIOR_STEPS // rounds, 3))
         belief = grid.normalised(likelihood * prior.take(group, axis=1))
         rate = grid.mean_rate(rates, belief, cycle)
         clocks = clock.fit(visits, group, groups.host, rate)
         youth = known.youth.refit(visits, host, group, rate, clocks)
-        believed = trust.refit(known.trust, signals, visits, rate) if reads.height else untried
+        believed = checking.refit(known.trust, known.signals, visits, rate, host) if reads.height else untried
         known = replace(known, clocks=clocks, youth=youth, trust=believed)
     sizes = Sizes.fit(sample.urls, group, groups.host, grid.total(belief * np.log(rates)))
-    sources = trust.verdicts(reads, known.trust, signals, rate)
+    sources = checking.verdicts(reads, known.trust, known.signals, rate)
     return Model(groups, prior, known.clocks, known.youth, sizes, known.trust, reads, sources)

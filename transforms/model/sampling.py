@@ -1,7 +1,5 @@
 """The sample that the model is fitted to, in which small hosts and page types are whole."""
 
-from collections.abc import Iterable
-
 import numpy as np
 import polars as pl
 
@@ -16,9 +14,9 @@ def count_groups(urls: pl.DataFrame) -> pl.DataFrame:
     return urls.group_by(GROUP).agg(sizes.sum(), sizes.count().name.suffix("_known"), urls=pl.len())
 
 
-def add_up(counts: Iterable[pl.DataFrame]) -> pl.DataFrame:
+def add_up(counts: pl.DataFrame) -> pl.DataFrame:
     """GROUPS. The large ones share equally what the small ones leave of the sample."""
-    groups = pl.concat(counts).group_by(GROUP).sum()
+    groups = counts.group_by(GROUP).sum()
     ascending = np.sort(groups["urls"].to_numpy().astype(float))
     left = (tuning.SAMPLE_URLS - np.cumsum(ascending) + ascending) / np.arange(len(ascending), 0, -1)
     each = left.max() if ascending.sum() > tuning.SAMPLE_URLS else np.inf

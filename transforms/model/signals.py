@@ -1,6 +1,6 @@
-"""What sources have said, as arrays: when each one covered a URL, and when its value for that URL moved."""
+"""What sources have said, as arrays: when each one vouched for a URL, and between which reads its entry moved."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import datetime
 
 import numpy as np
@@ -9,46 +9,40 @@ import polars as pl
 from recrawl.tables import TIME
 from recrawl.transforms.model.history import History
 from recrawl.transforms.model.priors import lookup
-from recrawl.transforms.model.spans import SECOND, Flags, Floats, Ints, Spans, Visits, days, firsts, rows_of
+from recrawl.transforms.model.spans import SECOND, Flags, Floats, Ints, Spans, Visits, days, firsts, rows_of, stamps
 
+# Each kind of move has its own worth. MASS is any move that most of its source made at once.
 WORDS = pl.Series(
     [
         "lastmod moved",
         "listing item changed",
         "newly listed",
-        "lastmod is after the last visit",
         "no longer listed",
         "lastmod's day has ended",
+        "the whole source moved",
         None,
     ]
 )
-LASTMOD, SUMMARY, LISTED, DATED, LEFT, DAY_ENDED, NO_SIGNAL = range(len(WORDS))
+LASTMOD, SUMMARY, LISTED, LEFT, DAY_ENDED, MASS, NO_SIGNAL = range(len(WORDS))
+EDITS = slice(LASTMOD, LISTED + 1)  # the kinds that come once for a change
 NO_READS = pl.DataFrame(
-    schema={"source": pl.String, "first_read_at": TIME, "last_read_at": TIME, "read_every_days": float, "broken": bool}
+    schema={"source": pl.String, "read_at": pl.List(TIME), "read_every_days": pl.Float64, "broken": pl.Boolean}
 )
 
 
 @dataclass(frozen=True)
 class Moves:
-    """In order of entry and time."""
+    """Each one happened after `since` and by `until`. A lastmod puts it from `dated` to `dated_end`."""
 
     entry: Ints
-    at: Floats
     kind: Ints
+    since: Floats
+    until: Floats
+    dated: Floats
+    dated_end: Floats
 
-    def __getitem__(self, rows: Flags) -> "Moves":
-        return Moves(self.entry[rows], self.at[rows], self.kind[rows])
-
-    def within(self, entry: Ints, spans: Spans) -> Ints:
-        """How many moves each entry made in its span."""
-        stamps = _stamps(self.entry, self.at)
-        before, by_end = (np.searchsorted(stamps, _stamps(entry, at), "right") for at in (spans.start, spans.end))
-        return by_end - before
-
-
-def _stamps(entry: Ints, at: Floats) -> Ints:
-    """One sortable integer for a entry and a time."""
-    return np.asarray((entry.astype(np.int64) << 34) + np.rint(at / SECOND).astype(np.int64))
+    def __getitem__(self, rows: Flags | Ints) -> "Moves":
+        return Moves(*(getattr(self, each.name)[rows] for each in fields(self)))
 
 
 @dataclass(frozen=True)
@@ -59,7 +53,6 @@ class Entries:
     source: Ints
     listed: Flags
     moves: Moves
-    prompt: Ints  # a reason to look that is not a move: LEFT, DAY_ENDED or NO_SIGNAL
 
     @classmethod
     def of(cls, history: History, visits: Visits, sources: pl.DataFrame, as_of: datetime) -> "Entries":
@@ -67,58 +60,70 @@ class Entries:
         rows = history.recent_signals
         if rows.is_empty():
             none, never = np.zeros(0, dtype=np.int64), np.zeros(0)
-            return cls(Spans(none, never, never), none, none > 0, Moves(none, never, none), none)
+            return cls(Spans(none, never, never), none, none > 0, Moves(none, none, never, never, never, never))
         url, source = rows_of(rows["key"], history.urls), lookup(rows["source"], sources["source"])
         seen, lastmod = days(rows["seen_at"], as_of), days(rows["lastmod"], as_of)
         present, dated = rows["present"].to_numpy(), ~np.isnan(lastmod)
         is_first = firsts(url) | firsts(source)
         entry = np.cumsum(is_first) - 1
         first, last = np.flatnonzero(is_first), np.flatnonzero(np.roll(is_first, -1))
-        first_read, last_read = (
-            np.append(days(sources[name], as_of), np.nan)[source[first]] for name in ("first_read_at", "last_read_at")
-        )
+        read_before = _reads_before(sources, np.r_[source, source[first]], np.r_[seen, np.ones(len(first))], as_of)
+        read_before, last_read = read_before[: len(seen)], read_before[len(seen) :]
 
-        # A first lastmod is a claim about the past: a move then, and none since.
-        at = np.where(is_first, np.fmin(lastmod, seen), seen)
-        start = np.maximum(at[first], visits.first_seen[url[first]])
-        end = np.where(present[last], np.fmax(last_read, seen[last]), seen[last])
         kind = np.where(dated & (lastmod != np.roll(lastmod, 1)), LASTMOD, SUMMARY)
         kind[~np.roll(present, 1)] = LISTED
-        kind[first] = np.select([dated[first], seen[first] > first_read], [DATED, LISTED], NO_SIGNAL)
+        kind[first] = np.select([dated[first], ~np.isnan(read_before[first])], [LASTMOD, LISTED], NO_SIGNAL)
         # A lastmod that merely went missing says nothing.
         kind[(kind == SUMMARY) & rows["summary_hash"].is_null().to_numpy()] = NO_SIGNAL
-        moved = present & (kind != NO_SIGNAL) & (at > visits.first_seen[url])
+        kind[~present] = LEFT
+        # Nor does an item that went from one page of a listing to another.
+        in_several = np.bincount(url[first])[url] > 1
+        arrives = present & (is_first | ~np.roll(present, 1))
+        arrival = np.full(url[-1] + 1, -np.inf)
+        np.maximum.at(arrival, url[arrives], seen[arrives])
+        kind[in_several & ((kind == LISTED) | (kind == LEFT) & (arrival[url] > read_before))] = NO_SIGNAL
 
-        visited = visits.waiting.start[url[first]]
-        date_only = (rows["lastmod"].gather(last).to_physical() % 86_400_000_000 == 0).fill_null(False).to_numpy()
-        day_ended = date_only & (visited < lastmod[last] + 1) & (lastmod[last] + 1 <= 0)
-        left = ~present[last] & (seen[last] > visited)
-        return cls(
-            spans=Spans(url[first], start, np.maximum(end, start)),
-            source=source[first],
-            listed=present[last],
-            moves=Moves(entry, at, kind)[moved],
-            prompt=np.select([left, day_ended & present[last]], [LEFT, DAY_ENDED], NO_SIGNAL),
+        date_only = (rows["lastmod"].to_physical() % 86_400_000_000 == 0).fill_null(False).to_numpy()
+        stamp = np.where(kind == LASTMOD, lastmod, np.nan)
+        stamp_end = stamp + np.where(date_only, 1, SECOND)
+        # A first lastmod is a claim about the past: a move then, and none since.
+        claim = is_first & dated
+        since = np.where(
+            claim, np.fmin(lastmod, seen), np.fmax(read_before, np.where(is_first, np.nan, np.roll(seen, 1)))
         )
+        until = np.where(claim, np.fmin(stamp_end, seen), seen)
+        moves = Moves(entry, kind, np.fmin(since, until - SECOND), until, stamp, stamp_end)
+        # A date cannot move twice in its day, so what is left of that day when it is first seen is a doubt of its own.
+        rest = np.flatnonzero((stamp_end > seen + SECOND) & (stamp <= seen) & (stamp_end <= 0))
+        blank = np.full(len(rest), np.nan)
+        doubts = (entry[rest], np.full(len(rest), DAY_ENDED), seen[rest], stamp_end[rest], blank, blank)
+        moves = Moves(*map(np.concatenate, zip(vars(moves).values(), doubts, strict=True)))
 
-    def days_covered(self, entry: Ints, spans: Spans) -> Spans:
-        """The part of each span that its entry vouches for."""
-        start = np.maximum(spans.start, self.spans.start[entry])
-        return Spans(spans.url, start, np.maximum(np.minimum(spans.end, self.spans.end[entry]), start))
+        start = np.maximum(np.fmin(lastmod, seen)[first], visits.first_seen[url[first]])
+        end = np.where(present[last], np.fmax(last_read, seen[last]), seen[last])
+        told = (moves.kind != NO_SIGNAL) & (moves.until > visits.first_seen[url[first]][moves.entry])
+        return cls(Spans(url[first], start, np.maximum(end, start)), source[first], present[last], moves[told])
+
+
+def _reads_before(sources: pl.DataFrame, source: Ints, time: Floats, as_of: datetime) -> Floats:
+    """The last good read of each source before each time, or NaN."""
+    counts = sources["read_at"].list.len().fill_null(0).to_numpy()
+    owner = np.r_[-1, np.repeat(np.arange(len(counts)), counts)]
+    read_at = np.r_[0, days(sources["read_at"].explode().drop_nulls(), as_of)]
+    found = np.searchsorted(stamps(owner, read_at), stamps(source, time)) - 1
+    return np.where(owner[found] == source, read_at[found], np.nan)
 
 
 def source_reads(history: History) -> pl.DataFrame:
-    """A row per source, by name: its first and last good read, the days between reads, and whether the last failed."""
+    """A row per source, by name: its good reads, the days between them, and whether the last read failed."""
     if history.reads.is_empty() and history.recent_signals.is_empty():
         return NO_READS
-    good = pl.col("error").is_null() & pl.col("complete").fill_null(True)
-    read_at = pl.col("read_at").filter(good)
+    read_at = pl.col("read_at").filter(pl.col("error").is_null() & pl.col("complete").fill_null(True))
     reads = (
         history.reads.sort("read_at")
         .group_by(pl.col("source").cast(pl.String))
         .agg(
-            first_read_at=read_at.min(),
-            last_read_at=read_at.max(),
+            read_at,
             read_every_days=read_at.diff().tail(10).median().dt.total_seconds() * SECOND,
             broken=pl.col("error").last().is_not_null(),
         )

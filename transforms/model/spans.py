@@ -64,7 +64,9 @@ class Visits:
     quiet_weight: Floats  # evidence fades with its age at the URL's last visit
     changed_weight: Floats
     visited: Flags
+    lost: Flags  # missing or redirected since
     first_seen: Floats
+    born: Floats  # at the latest: a source may have known of a page long before it was fetched
 
     @classmethod
     def of(cls, history: History, as_of: datetime) -> "Visits":
@@ -78,6 +80,11 @@ class Visits:
         differs = versions["changed"].fill_null(False).to_numpy()[1:] & (url[1:] == url[:-1])
         # Two answers at one instant tell of two servers, not of a rate.
         changed = gaps[np.flatnonzero(differs & (gaps.end - gaps.start > SECOND / 2))]
+        first_seen, signals = np.fmin(days(urls["first_seen_at"], as_of), 0), history.recent_signals
+        born = first_seen.copy()
+        np.fmin.at(
+            born, rows_of(signals["key"], urls), np.fmin(*(days(signals[n], as_of) for n in ("seen_at", "lastmod")))
+        )
         return cls(
             quiet=quiet,
             changed=changed,
@@ -85,8 +92,15 @@ class Visits:
             quiet_weight=quiet.weight(waiting.start[quiet.url], tuning.RATE_HALF_LIFE_DAYS),
             changed_weight=changed.weight(waiting.start[changed.url], tuning.RATE_HALF_LIFE_DAYS),
             visited=~np.isnan(visited_at),
-            first_seen=np.fmin(days(urls["first_seen_at"], as_of), 0),
+            lost=urls["misses"].to_numpy() > 0,
+            first_seen=first_seen,
+            born=born,
         )
+
+
+def stamps(owner: Ints, time: Floats) -> Ints:
+    """One sortable integer for a number and a time, to the second."""
+    return np.asarray((owner.astype(np.int64) << 34) + np.rint(time / SECOND).astype(np.int64))
 
 
 def sums(rows: Ints, values: Floats | Flags, size: int) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 
 from recrawl.transforms import tuning
 from recrawl.transforms.model.clock import Clocks
-from recrawl.transforms.model.spans import Floats, Ints, Spans, Visits, sums
+from recrawl.transforms.model.spans import Floats, Ints, Spans, Visits, firsts, sums
 
 STEPS = 4  # of EM
 
@@ -15,19 +15,27 @@ STEPS = 4  # of EM
 class Youth:
     """An entry per host."""
 
-    since: Floats  # a page first seen after this is young
+    since: Floats  # a page born after this is young
     changes: Floats  # the extra changes that a young page makes in all
 
     @classmethod
     def blank(cls, visits: Visits, host: Ints, hosts: int) -> "Youth":
+        """A host's first crawl lasts for as long as pages come to light at about the pace at which it began."""
         first = np.zeros(hosts)
         np.minimum.at(first, host, visits.first_seen)
-        return cls(first + tuning.FIRST_CRAWL_DAYS, np.full(hosts, tuning.YOUTH_CHANGES))
+        seen = np.flatnonzero(visits.first_seen < 0)
+        step = ((visits.first_seen - first[host])[seen] / tuning.FIRST_CRAWL_DAYS).astype(np.int64)
+        cells, found = np.unique((host[seen].astype(np.int64) << 32) + step, return_counts=True)
+        owner, opens = cells >> 32, np.flatnonzero(firsts(cells >> 32))
+        opening = np.repeat(opens, np.diff(opens, append=len(cells)))
+        lull = (cells % 2**32 > np.arange(len(cells)) - opening) | (found < tuning.FIRST_CRAWL_PACE * found[opening])
+        steps = sums(owner, np.cumsum(lull) == np.cumsum(lull)[opening], hosts).clip(1)
+        return cls(first + steps * tuning.FIRST_CRAWL_DAYS, np.full(hosts, tuning.YOUTH_CHANGES))
 
     def shares(self, spans: Spans, visits: Visits, host: Ints) -> tuple[Ints, Floats]:
         """The spans of young pages, and the share of those extra changes that falls in each."""
-        rows = np.flatnonzero((visits.first_seen > self.since[host])[spans.url])
-        born = visits.first_seen[spans.url[rows]]
+        rows = np.flatnonzero((visits.born > self.since[host])[spans.url])
+        born = visits.born[spans.url[rows]]
         start, end = (np.exp(np.minimum(born - time[rows], 0) / tuning.YOUTH_DAYS) for time in (spans.start, spans.end))
         return rows, start - end
 

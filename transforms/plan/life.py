@@ -4,47 +4,47 @@ import polars as pl
 
 from recrawl.transforms import tuning
 from recrawl.transforms.cycle import Cycle
+from recrawl.transforms.health.incidents import excused
+from recrawl.transforms.history.redirects import is_permanent, leads_on
 
 
 def with_state(urls: pl.DataFrame, recent_signals: pl.DataFrame, incidents: pl.DataFrame, cycle: Cycle) -> pl.DataFrame:
-    """Add `state`, `chance` (that a fetch shows the page), and `relook` (a dead URL is due another look)."""
+    """Add `state`, `chance` (that a fetch shows the page), and whether it is due a `relook` or `unconfirmed`."""
     col = pl.col
-    urls = _with_arrivals(_with_incidents(urls, incidents), recent_signals)
-    away = col("answered_at") - col("missing_since")
-    absent = col("answer").is_in([404, 410]).fill_null(False)
-    excused = (col("incident") | col("vanished") & (col("last_outcome") == "missing")) & ~(
-        absent & (away > tuning.LONGEST_INCIDENT)
-    )
+    urls = _with_arrivals(urls, recent_signals).with_columns(excused(urls, incidents))
+    away = (col("misses") > 0) & ~col("excused")
     soft_404 = (col("stand_in") == "soft 404").fill_null(False)
-    gone = absent & ((col("answer") == 410) | (col("misses") > 1)) & ~excused | soft_404
     state = (
-        pl.when(col("moved_to").is_not_null())
+        pl.when(away & leads_on())
         .then(pl.lit("redirected"))
-        .when(gone)
+        .when(away & col("moved_to").is_null() & ((col("answer") == 410) | (col("misses") > 1)) | soft_404)
         .then(pl.lit("gone"))
         .when(col("fetches") == 0)
         .then(pl.lit("new"))
         .otherwise(pl.lit("live"))
     )
     # Trouble that the whole host has is counted in the host's chance, and not again here.
-    own_failures = (
-        pl.when(excused | (col("last_outcome") == "throttled")).then(0).otherwise("failures").cast(pl.Float64)
+    hosts_doing = col("excused") | (col("last_outcome") == "throttled")
+    own_failures = pl.when(hosts_doing).then(0).otherwise("failures").cast(pl.Float64)
+    doubt = pl.when(away | col("stand_in").is_not_null()).then(tuning.CHANCE_AFTER_A_404).otherwise(1.0)
+    chance = (col("host_chance") * doubt * 2 / (2 + own_failures**2)).clip(tuning.LOWEST_CHANCE)
+    urls = urls.with_columns(state=state, own_failures=own_failures, chance=chance)
+
+    first = min(max(tuning.RELOOK_CYCLES * cycle.length, tuning.RELOOK_AT_LEAST), tuning.RELOOK_AT_MOST)
+    lasted = col("last_fetched_at") - pl.when(soft_404).then(pl.coalesce("visited_at", "first_seen_at")).otherwise(
+        "turned_at"
     )
-    doubtful = absent & ~excused | col("stand_in").is_not_null() | col("moved_to").is_not_null()
-    chance = (
-        col("host_chance")
-        * pl.when(doubtful).then(tuning.CHANCE_AFTER_A_404).otherwise(1.0)
-        * 2
-        / (2 + own_failures**2)
+    temporary = col("moved_to").is_not_null() & ~is_permanent()
+    wait = (
+        pl.when(temporary)
+        .then(lasted.clip(cycle.length / 2, first))
+        .otherwise((2 * lasted).clip(first, tuning.RELOOK_AT_MOST))
     )
-    shortest = min(max(tuning.RELOOK_CYCLES * cycle.length, tuning.RELOOK_AT_LEAST), tuning.RELOOK_AT_MOST)
-    lasted = pl.when(soft_404).then(col("last_fetched_at") - pl.coalesce("visited_at", "first_seen_at")).otherwise(away)
-    wait = (2 * lasted).fill_null(shortest).clip(shortest, tuning.RELOOK_AT_MOST)
     due = (col("last_fetched_at") + wait <= cycle.now) | (col("arrived_at") > col("last_fetched_at"))
-    urls = urls.with_columns(state=state, own_failures=own_failures, chance=chance.clip(tuning.LOWEST_CHANCE))
-    return urls.with_columns(relook=due.fill_null(False) & col("state").is_in(["gone", "redirected"])).drop(
-        "arrived_at"
-    )
+    return urls.with_columns(
+        relook=due.fill_null(False) & col("state").is_in(["gone", "redirected"]),
+        unconfirmed=away & (col("state") == "live") & (col("visits") > 0),
+    ).drop("arrived_at")
 
 
 def with_holds(urls: pl.DataFrame, versions: pl.DataFrame, cycle: Cycle) -> pl.DataFrame:
@@ -60,7 +60,8 @@ def with_holds(urls: pl.DataFrame, versions: pl.DataFrame, cycle: Cycle) -> pl.D
         "only a source names it, on a host that is not crawled": ~col("named") & ~col("crawled"),
         "it shows the host's page for what is missing (a soft 404)": dead & (col("stand_in") == "soft 404"),
         "it is gone": dead & (col("state") == "gone"),
-        "it has moved for good": dead,
+        "it has moved for good": dead & is_permanent(),
+        "it redirects for now": dead,
         "it has been fetched in this cycle": col("last_fetched_at") >= cycle.starts if cycle.resumes else False,
         "its host asked for a pause (Retry-After)": col("held_until") >= cycle.ends,
         "its host may have no more visits": col("cap") == 0,
@@ -70,7 +71,7 @@ def with_holds(urls: pl.DataFrame, versions: pl.DataFrame, cycle: Cycle) -> pl.D
         "it is inside its Cache-Control max-age": expires > cycle.now + (cycle.ends - cycle.as_of) / 2,
     }
     held = pl.coalesce(pl.when(test).then(pl.lit(reason)) for reason, test in reasons.items())
-    return urls.with_columns(held=held, not_before=expires).drop("expires_at")
+    return urls.with_columns(held=held, not_before=pl.max_horizontal(expires, "held_until")).drop("expires_at")
 
 
 def _backing_off(attempts: pl.Expr, last: pl.Expr, cycle: Cycle) -> pl.Expr:
@@ -78,15 +79,6 @@ def _backing_off(attempts: pl.Expr, last: pl.Expr, cycle: Cycle) -> pl.Expr:
         0, max(tuning.LONGEST_BACK_OFF / cycle.length, 2)
     )
     return (attempts >= tuning.PATIENCE) & (cycle.since(last) < cycles - 0.5)
-
-
-def _with_incidents(urls: pl.DataFrame, incidents: pl.DataFrame) -> pl.DataFrame:
-    """`incident`: the URL's last fetch fell in one."""
-    if incidents.is_empty():
-        return urls.with_columns(incident=False)
-    last = urls.select("host", day=pl.col("last_fetched_at").dt.date())
-    marked = last.join(incidents.with_columns(incident=True), on=["host", "day"], how="left", maintain_order="left")
-    return urls.with_columns(marked["incident"].fill_null(False))
 
 
 def _with_arrivals(urls: pl.DataFrame, recent_signals: pl.DataFrame) -> pl.DataFrame:

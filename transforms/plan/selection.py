@@ -40,7 +40,10 @@ class Queue:
 
 
 AUDIT = Queue("audit", _KNOWN, pl.col("draw"), cost="full_cost")
-PROBE = Queue("probe", (pl.col("health") < tuning.SICK_BELOW) & ~pl.col("relook"), _BEST, one_a_host=True)
+# A page that has turned bad may be bad for good, and then could never show that its host has recovered.
+_GOOD_FIRST = pl.when(pl.col("turned_at").is_null()).then(_BEST).otherwise(_OLDEST)
+PROBE = Queue("probe", (pl.col("health") < tuning.SICK_BELOW) & ~pl.col("relook"), _GOOD_FIRST, one_a_host=True)
+CONFIRM = Queue("confirm", pl.col("unconfirmed"), _OLDEST)
 RELOOK = Queue("relook", pl.col("relook"), _OLDEST)
 OLDEST = Queue("oldest", _KNOWN & (pl.col("health") >= tuning.SICK_BELOW), _OLDEST)
 DISCOVERY = Queue("merit", _NEW, _BEST)
@@ -93,7 +96,8 @@ def select(
     rare -= spending.take(RELOOK, max(rare / 2, min(rare, visit)))
     spending.take(OLDEST, rare)
     discovered = spending.take(DISCOVERY, reserves.discovery * amount, fill=True)
-    spending.take(PROBE, max(tuning.PROBES_AT_MOST * amount, min(visit, amount / 2)))
+    for queue in (PROBE, CONFIRM):
+        spending.take(queue, max(tuning.PROBES_AT_MOST * amount, min(visit, spending.left / 2)))
     spending.take(DEADLINE, _urgent(demand, tuning.DEPENDABLE * spending.left), fill=True)
 
     worthwhile = ~pl.col("relook") & (pl.col("gain") >= settings.min_gain)
@@ -122,7 +126,7 @@ def shortlist(candidates: pl.DataFrame, reserves: Reserves, amount: float, shard
     if candidates["expected_cost"].sum() <= amount / shards:
         return candidates
     early = reserves.audit + reserves.reestimate
-    reach = [(AUDIT, reserves.audit), (OLDEST, early), (RELOOK, 1.0), (PROBE, 1.0), (DEADLINE, 1.0)]
+    reach = [(AUDIT, reserves.audit), (OLDEST, early), (RELOOK, 1.0), (PROBE, 1.0), (CONFIRM, 1.0), (DEADLINE, 1.0)]
     for objective in candidates["objective"].unique():
         reach += [(Queue("merit", kind & (pl.col("objective") == objective), _BEST), 1.0) for kind in (_KNOWN, _NEW)]
     spending = _Spending(candidates, amount)

@@ -5,18 +5,11 @@ import polars as pl
 from recrawl.tables import HOST_STATS, SOURCE_STATS
 
 
-def host_stats(
-    hosts: pl.DataFrame, incidents: pl.DataFrame, activity: pl.DataFrame, visits: pl.DataFrame
-) -> pl.DataFrame:
+def host_stats(hosts: pl.DataFrame, visits: pl.DataFrame) -> pl.DataFrame:
     col = pl.col
     planned = visits.group_by("host").agg(planned=pl.len(), expected_spend=col("expected_cost").sum())
-    last_day = activity.group_by("host").agg(col("day").max())
-    ailing = last_day.join(incidents, on=["host", "day"])["host"]
-    hosts = hosts.join(planned, on="host", how="left").with_columns(
-        col("planned", "expected_spend").fill_null(0),
-        p_success="host_chance",
-        incident=col("vanished") | col("host").is_in(ailing.implode()),
-    )
+    hosts = hosts.join(planned, on="host", how="left").filter(col("urls") > 0)
+    hosts = hosts.with_columns(col("planned", "expected_spend").fill_null(0), p_success="host_chance")
     return hosts.select(HOST_STATS.names()).cast(HOST_STATS).sort("host")
 
 

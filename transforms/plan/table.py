@@ -78,7 +78,7 @@ def _lane() -> pl.Expr:
     return (
         pl.when(claim == "audit")
         .then(pl.lit("audit"))
-        .when(claim.is_in(["probe", "relook", "oldest"]))
+        .when(claim.is_in(["probe", "confirm", "relook", "oldest"]))
         .then(pl.lit("reestimate"))
         .when(pl.col("visits") == 0)
         .then(pl.lit("discovery"))
@@ -99,6 +99,7 @@ def _reason() -> pl.Expr:
     reasons = [
         (col("claim") == "audit", pl.lit("random check of the model")),
         (col("claim") == "probe", pl.lit("checks whether the host has recovered")),
+        (col("claim") == "confirm", pl.lit("was missing or redirected once")),
         (col("claim") == "relook", pl.format("was {}; may be back", "state")),
         (col("signal").is_not_null(), col("signal")),
         (col("state") == "new", pl.lit("never fetched")),

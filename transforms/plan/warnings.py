@@ -9,6 +9,7 @@ from recrawl.errors import suggest
 from recrawl.settings import Settings
 from recrawl.tables import RAW_BYTES
 from recrawl.transforms import tuning
+from recrawl.transforms.cycle import Cycle
 from recrawl.transforms.history.followup import audit_warning, logs_are_late
 from recrawl.transforms.plan.scores import kept_fresh
 from recrawl.words import counted
@@ -17,12 +18,13 @@ STATES = ("new", "live", "gone", "redirected")
 
 
 def tally(scores: pl.DataFrame) -> pl.DataFrame:
-    """Counts of one shard's URLs by tier, to be added up over the shards."""
+    """Counts of one shard's URLs by tier and by what holds them back, to be added up over the shards."""
     col = pl.col
     return (
         scores.select(
             "tier",
-            *((col("state") == state).alias(state) for state in STATES),
+            held=pl.when(kept_fresh()).then("held"),
+            **{state: col("state") == state for state in STATES},
             on_peers=col("on_peers") & col("held").is_null(),
             copies=kept_fresh() & (col("visits") > 0),
             fresh_millionths=(kept_fresh() * (1 - col("p_changed")) * 1e6).cast(pl.Int64),
@@ -31,18 +33,25 @@ def tally(scores: pl.DataFrame) -> pl.DataFrame:
             raw_bytes=col("extractor") == pl.Series([RAW_BYTES]).hash()[0],
             strangers=~col("named") & ~col("crawled"),
             soft_404=col("stand_in") == "soft 404",
-            incident=kept_fresh() & ((col("stand_in") == "incident") | (col("misses") > 1) | (col("answer") == 410)),
+            incident=kept_fresh() & ((col("stand_in") == "incident") | col("excused") & (col("misses") > 0)),
         )
-        .group_by("tier")
+        .group_by("tier", "held")
         .sum()
     )
 
 
-def about_the_log(tally: pl.DataFrame, groups: pl.DataFrame, followup: pl.DataFrame, budget: Budget) -> Iterator[str]:
+def about_the_log(
+    tally: pl.DataFrame, groups: pl.DataFrame, followup: pl.DataFrame, unhashed: pl.Series, budget: Budget
+) -> Iterator[str]:
     if tally["revisited"].sum() and not tally["judged"].sum():
         yield (
             "the log holds no evidence of change: no content_hash, ETag, Last-Modified or 304. Pages are ranked by"
             " age alone. Log a hash, or name columns to hash in ingest.hash_columns"
+        )
+    if len(unhashed):
+        yield (
+            f"no fetch of {unhashed.sort()[-1]} has a content_hash, as earlier ones had: see that it is still"
+            " logged, and that no captcha is in the way"
         )
     if raw := int(tally["raw_bytes"].sum()):
         urls = counted(raw, "URL")
@@ -55,7 +64,10 @@ def about_the_log(tally: pl.DataFrame, groups: pl.DataFrame, followup: pl.DataFr
         yield gap
 
 
-def about_the_hosts(tally: pl.DataFrame, hosts: pl.DataFrame) -> Iterator[str]:
+def about_the_hosts(tally: pl.DataFrame, hosts: pl.DataFrame, cycle: Cycle) -> Iterator[str]:
+    paused = hosts.filter(pl.col("held_until") >= cycle.ends).sort("host")
+    for host, until in paused.select("host", "held_until").head(3).iter_rows():
+        yield f"{host} gets no visits: it asked for a pause (Retry-After) until {until:%F %R} UTC"
     if len(sick := hosts.filter(pl.col("health") < tuning.SICK_BELOW).sort("health", "host")["host"]):
         yield f"few visits go to {counted(len(sick), 'unwell host')}, such as {', '.join(sick[:3])}"
     if missing := int(tally["incident"].sum()):
@@ -64,6 +76,20 @@ def about_the_hosts(tally: pl.DataFrame, hosts: pl.DataFrame) -> Iterator[str]:
         yield f"{soft:,} URLs show one and the same page of their host: taken for soft 404s"
     if strangers := int(tally["strangers"].sum()):
         yield f"left out: {counted(strangers, 'URL')} that sources list on hosts that are not crawled"
+
+
+def about_the_spend(
+    tally: pl.DataFrame, demand: pl.DataFrame, chosen: pl.DataFrame, left: float, budget: Budget
+) -> Iterator[str]:
+    """Say why a plan spends under half of what was `left` for it, unless every page is in it."""
+    spend = float(chosen["expected_cost"].sum())
+    causes = dict(tally.drop_nulls("held").group_by("held").agg((pl.col("new") + pl.col("live")).sum()).iter_rows())
+    passed_over = int(demand["urls"].sum()) - chosen.filter(~pl.col("relook")).height
+    causes["it is below min_gain, over its host's cap, or dearer than what is left"] = passed_over
+    most = sorted((-count, cause) for cause, count in causes.items() if count > 0)[:3]
+    if spend < left / 2 and -sum(count for count, _ in most) > chosen.height / 10:
+        reasons = "; ".join(f"{counted(-count, 'page')} where {cause}" for count, cause in most)
+        yield f"the plan spends only {budget.share(spend)}. Left out: {reasons}"
 
 
 def about_the_settings(

@@ -16,12 +16,12 @@ from recrawl.budget import Unit
 from recrawl.errors import RecrawlError
 from recrawl.settings import Settings
 from recrawl.tables import SIGNALS
-from recrawl.transforms.health import bills
-from recrawl.transforms.history.outcomes import judge
+from recrawl.transforms.health import bills, validators
+from recrawl.transforms.history.fold_fetches import fold_fetches
 from recrawl.transforms.history.state import State, among
 from recrawl.transforms.history.urls import draw
 from recrawl.transforms.model.spans import Flags, Floats, Ints
-from recrawl.transforms.runs import Runs
+from recrawl.transforms.schemas import VISITS
 from recrawl.transforms.tuning import USUAL_EMPTY_BYTES, USUAL_PAGE_BYTES
 
 FEWEST_CYCLES, WARM_UP_CYCLES = 6, 14
@@ -122,14 +122,15 @@ def _answers(log: Log) -> pl.DataFrame:
     """The fetches that showed a page, or that it was gone."""
     fetches = log.fetches.filter(among(log.pages["key"]))
     if not fetches.is_empty():
-        judged = judge(fetches, Runs(fetches["key"]), State().knowing(fetches).urls)
-        if judged.changed.any():
-            findings = {"visit": judged.visit, "download": judged.download, "changed": judged.changed}
-            rows = fetches.select("key", "fetched_at", "bytes", *(pl.Series(*each) for each in findings.items()))
-            return rows.filter(judged.visit | judged.miss)
+        outcome = validators.outcomes(fetches, validators.rulings(fold_fetches(State(), fetches)[1]))
+        if (changed := outcome == "changed").any():
+            visit = outcome.is_in(VISITS)
+            findings = {"visit": visit, "download": visit & (outcome != "not_modified"), "changed": changed}
+            rows = fetches.select("key", "fetched_at", "bytes", **findings)
+            return rows.filter(visit | outcome.is_in(["missing", "not_found", "moved"]))
     raise RecrawlError(
         "the log shows no change, so there is nothing to replay: it takes repeated fetches of a page with a"
-        " content_hash, an ETag or a Last-Modified"
+        " content_hash, an ETag or a Last-Modified, or 304s"
     )
 
 

@@ -37,7 +37,7 @@ STATE = {
     "recent_signals": schemas.RECENT_SIGNALS,
     "facts": schemas.FACTS,
 }
-FOLDED = {**STATE, "activity": schemas.ACTIVITY, "repeats": REPEATS}
+FOLDED = {**STATE, "activity": schemas.ACTIVITY, "repeats": REPEATS, "rulings": schemas.RULINGS}
 # What the last plan or what-if worked out. `scores` and `sample` have further columns: the factors of each score.
 _SCORES = schema_of({"key": pl.UInt64, **URL_STATS, "repeats": pl.Int64, "bytes": pl.Int64})
 RESULTS = {

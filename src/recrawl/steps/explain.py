@@ -10,11 +10,9 @@ from recrawl.budget import Budget, describe
 from recrawl.errors import RecrawlError
 from recrawl.home.folder import Home
 from recrawl.home.parts import Keys, Parts
+from recrawl.transforms.health.validators import outcomes
 from recrawl.transforms.history.fold import in_order
-from recrawl.transforms.history.outcomes import judge
-from recrawl.transforms.history.state import State
 from recrawl.transforms.history.urls import identify
-from recrawl.transforms.runs import Runs
 from recrawl.transforms.schemas import FACTORS
 from recrawl.words import counted
 
@@ -130,11 +128,10 @@ def _fetches(parts: Parts, keys: Keys) -> pl.DataFrame:
     fetches, _ = in_order(parts.scan("fetches", keys).collect())
     if fetches.is_empty():
         return fetches
-    judged = judge(fetches, Runs(fetches["key"]), State().knowing(fetches).urls)
     rows = fetches.select(
         pl.col("fetched_at").dt.strftime("%F %R"),
         "status",
-        judged.outcome,
+        outcomes(fetches, parts.scan("rulings").collect()),
         pl.col("content_hash").str.head(12),
         "etag",
         "bytes",

@@ -12,6 +12,8 @@ from recrawl.home.folder import Change
 from recrawl.home.parts import FOLDED, SCHEMAS, STATE, Keys, Part, Parts, write_part
 from recrawl.steps.runner import BYTES_A_ROW, BYTES_A_URL, Runner, at_once
 from recrawl.tables import TIME_COLUMN, Table
+from recrawl.transforms import tuning
+from recrawl.transforms.health import validators
 from recrawl.transforms.history.state import STATE_VERSION, add_up, among
 from recrawl.transforms.history.urls import shard_range
 from recrawl.transforms.pipeline import fold
@@ -67,6 +69,16 @@ def _fold(change: Change, parts: list[Part], runner: Runner, until: datetime | N
         change.swap(old.of(*STATE), (part for written, _ in results for part in written))
         change.add("activity", add_up([activity for _, activity in results]).sort("day", "host"))
         waiting -= set(era)
+    activity = recent_activity(change.parts)
+    hinted = activity.join(activity.drop_nulls("hint"), on="host", how="semi")
+    change.replace("rulings", validators.rulings(hinted.collect()))
+
+
+def recent_activity(parts: Parts) -> pl.LazyFrame:
+    activity = parts.scan("activity")
+    if newest := activity.select(pl.col("day").max()).collect().item():
+        activity = activity.filter(pl.col("day") >= newest - tuning.ACTIVITY_WINDOW)
+    return activity
 
 
 def _eras(parts: list[Part], least_rows: int) -> list[list[Part]]:

@@ -63,7 +63,7 @@ def make_plan(home: Home, request: Request, runner: Runner | None = None) -> Sum
         if request.remaining:
             cycle = _in_mid_cycle(cycle, parts)
             spent = _spent_in(cycle, parts, budget, settings)
-        activity = _recent_activity(parts)
+        activity = folding.recent_activity(parts).collect()
         reads = distinct_reads(parts.scan("reads").filter(pl.col("read_at") <= cycle.as_of).collect())
         needed = parts.only([*parts.of(*STATE), *_earlier_plans(parts, cycle)])
         shards = HomeShards(needed, known.manifest.shards, settings, runner)
@@ -79,7 +79,7 @@ def make_plan(home: Home, request: Request, runner: Runner | None = None) -> Sum
         change.swap(change.parts.of(*RESULTS), scored)
         change.add("sample", curve.thinned(weighted))
         change.add("chosen", made.visits)
-        change.add("host_stats", stats.host_stats(fit.hosts, fit.incidents, activity, made.visits))
+        change.add("host_stats", stats.host_stats(fit.health.hosts, made.visits))
         change.add("source_stats", stats.source_stats(reads, fit.model.sources))
         change.add("followup", fit.followup)
         summary = summarize(made, cycle.as_of, budget, spent, settings.costs)
@@ -96,13 +96,6 @@ def _known_at(as_of: datetime, change: Change, runner: Runner) -> Change:
     known = Change(change.root, change.manifest.model_copy(deep=True))  # never committed
     folding.refold(known, runner, until=as_of)
     return known
-
-
-def _recent_activity(parts: Parts) -> pl.DataFrame:
-    activity = parts.scan("activity")
-    if newest := activity.select(pl.col("day").max()).collect().item():
-        activity = activity.filter(pl.col("day") >= newest - tuning.ACTIVITY_WINDOW)
-    return activity.collect()
 
 
 def _earlier_plans(parts: Parts, cycle: Cycle) -> list[Part]:

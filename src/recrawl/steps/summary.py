@@ -57,7 +57,7 @@ class Summary:
 
 
 def summarize(made: Plan, as_of: datetime, budget: Budget, spent: float, prices: Costs) -> Summary:
-    count, warnings = made.tally.drop("tier").sum().row(0, named=True), made.warnings
+    count, warnings = made.tally.drop("tier", "held").sum().row(0, named=True), made.warnings
     money = bills.money(made.expected_spend + made.polling, budget.unit, prices)
     if not any(count[state] for state in STATES):
         warnings = [*warnings, f"no URL is known as of {as_of:%F %R} UTC: ingest a log or pages, or poll"]

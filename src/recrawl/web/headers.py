@@ -10,10 +10,10 @@ import httpx
 from pydantic import SecretStr
 
 from recrawl.errors import RecrawlError
+from recrawl.transforms.history.headers import FIRST_UNIX_TIME
 
 _FIELD_VALUE = re.compile(r"[!-~\x80-\xff]([ -~\t\x80-\xff]*[!-~\x80-\xff])?")
 _NUMBER = re.compile(r"[0-9]+(\.[0-9]+)?")
-_FIRST_UNIX_TIME = 1e9  # as a wait it would be 31 years
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
@@ -38,9 +38,9 @@ def retry_after_seconds(headers: httpx.Headers) -> float | None:
     """How long Retry-After asks for. A date, or a Unix time, is read against the server's own clock."""
     given = headers.get("retry-after", "").strip()
     if _NUMBER.fullmatch(given):
-        if (until := float(given)) < _FIRST_UNIX_TIME:
+        if (until := float(given)) < FIRST_UNIX_TIME:
             return until
-        until /= 1000 if until >= 1000 * _FIRST_UNIX_TIME else 1  # milliseconds
+        until /= 1000 if until >= 1000 * FIRST_UNIX_TIME else 1  # milliseconds
     elif date := _date(given):
         until = date.timestamp()
     else:
