@@ -6,14 +6,18 @@ from pathlib import Path
 
 from recrawl.errors import RecrawlError
 from recrawl.home.folder import SETTINGS_FILE, Home
-from recrawl.readers.files import find_files
+from recrawl.readers.finding import find
 from recrawl.settings import load_settings
+from recrawl.settings.logs import PASSWORDS, has_password
 from recrawl.steps.planning import Request
 
 
 def open_home(path: Path, logs: Sequence[str], request: Request) -> Home:
     """The home for a run, which is made if there are logs to put in it."""
-    find_files(logs, Path.cwd())
+    for log in logs:
+        if has_password(log):
+            raise RecrawlError(f"Prefect would keep the password in this address: {PASSWORDS}")
+        find(log, Path.cwd())
     settings = load_settings(path.expanduser() / SETTINGS_FILE) if logs else Home.open(path).settings
     request.budget_under(settings)
     if settings.compute.dask and not find_spec("prefect_dask"):

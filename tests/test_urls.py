@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recrawl.transforms.history.urls import Identifier, canonical, identify, path_shape, shard_range
+from recrawl.readers.identifier import Identifier
+from recrawl.transforms.history.urls import canonical, identify, path_shape, shard_range
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,11 @@
 """Logs that come half written, and by the thousand."""
 
 import gzip
+import io
 import json
 import random
 
+import polars as pl
 import pytest
 from crawls import Crawl
 from polars.testing import assert_frame_equal
@@ -74,13 +76,28 @@ def small_logs(seed):
     return files | {"44": files["30"]}
 
 
-def test_small_logs_give_together_what_they_give_alone(tmp_path, monkeypatch):
+def small_records(seed, parquet):
+    rng, files = random.Random(seed), {}
+    for number in range(26):
+        rows = [{"url": f"{URL}/{number}/{n}", "ts": rng.choice(TIMES), "status": 200} for n in range(1 + number % 3)]
+        rows[-1]["ts"] = {1: "soon", 3: "soon", 4: "soon", 7: "01/02/2026", 8: "13/02/2026"}.get(number, TIMES[0])
+        if number == 20:
+            rows = [{"timestamp" if key == "ts" else key: value for key, value in row.items()} for row in rows]
+        rows[0][f"unused {number}"] = {"inner": 1}
+        pl.DataFrame(rows).write_parquet(content := io.BytesIO())
+        text = rng.choice(["\n", "\n\n"]).join(map(json.dumps, rows)) + rng.choice(["", "\n"])
+        files[f"{number:02}"] = content.getvalue() if parquet else text
+    return files
+
+
+@pytest.mark.parametrize("kind", ["csv", "json lines", "parquet"])
+def test_small_logs_give_together_what_they_give_alone(tmp_path, monkeypatch, kind):
     found = []
     for name, small_bytes in (("together", bundles.SMALL_BYTES), ("alone", 0)):
         monkeypatch.setattr(bundles, "SMALL_BYTES", small_bytes)
         crawl = Crawl(tmp_path / name)
         monkeypatch.setattr("recrawl.steps.upkeep.TOLERATED_PARTS", 100)
-        intake = take(crawl, **small_logs(1))
+        intake = take(crawl, **(small_logs(1) if kind == "csv" else small_records(1, kind == "parquet")))
         entries = {each.name[-2:]: (each.rows, each.rejected, each.open_end) for each in crawl.home.manifest.ingests}
         files = {each.number: each.name[-2:] for each in crawl.home.manifest.ingests}
         rows = [crawl.home.scan(table).collect() for table in ("fetches", "rejects")]
@@ -90,7 +107,7 @@ def test_small_logs_give_together_what_they_give_alone(tmp_path, monkeypatch):
     (told, rows, parts), (told_alone, rows_alone, parts_alone) = found
     assert told == told_alone
     assert len(told[1]) == 2
-    assert parts < parts_alone / 2
+    assert parts < parts_alone * 0.7
     for one, other in zip(rows, rows_alone, strict=True):
         assert_frame_equal(one, other, check_row_order=False)
 

@@ -1,21 +1,27 @@
-"""Small CSV logs with one header, read as one file: for a few rows, nearly all of a reader's time is set-up."""
+"""Small logs of one shape, read as one file: for a few rows, nearly all of a reader's time is set-up."""
 
 import io
-from collections.abc import Sequence
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
+from typing import Any, Self
 
 import polars as pl
 
 from recrawl.errors import RecrawlError
-from recrawl.readers.columns import layout_of
-from recrawl.readers.conform import conform
-from recrawl.readers.delimited import Header, read_delimited, with_decimal_mark
-from recrawl.readers.endings import OpenEnd
+from recrawl.readers import cdx, hive
+from recrawl.readers import table as tables
+from recrawl.readers.columns import Layout, layout_of
+from recrawl.readers.conform import conform, flatten
+from recrawl.readers.delimited import Header, find_header, read_delimited, with_decimal_mark
+from recrawl.readers.endings import OpenEnd, Tap
 from recrawl.readers.files import LogFile
 from recrawl.readers.hashes import SAMPLE_ROWS
-from recrawl.readers.staging import LINE
-from recrawl.readers.table import small_csv, with_undecodable_marked
+from recrawl.readers.json_lines import MAX_KEYS, is_json, read_json
+from recrawl.readers.staging import LINE, RESERVED
+from recrawl.readers.table import with_undecodable_marked
 from recrawl.readers.times import needs_its_file
 from recrawl.settings.logs import Ingest
 from recrawl.tables import REJECTS
@@ -26,32 +32,128 @@ FILE = "file"  # a row's file, by its place in the bundle
 
 
 @dataclass(frozen=True)
-class Small:
+class Small(ABC):
     """A small log. Those of the same `shape` can be read together."""
 
-    header: Header
-    decimal_comma: bool | None
-    lines: list[str]  # below the header
+    shape: Hashable
+    settings: Ingest
+    above: int  # the lines that are left out, down to the header
+    lines: int
+    rows: int
     open_end: OpenEnd | None
 
+    @staticmethod
+    def of(file: LogFile, settings: Ingest) -> "Small | None":
+        """None for any other file, and for one with a fault, which is told when it is read alone."""
+        if not (content := small_content(file, SMALL_BYTES)):
+            return None
+        settings = hive.settings_for(file, settings)
+        try:
+            if content.startswith(b"PAR1"):
+                return _Parquet.of_bytes(content, settings)
+            lines, open_end = plain_lines(content)
+            if not 0 < len(lines) <= SMALL_LINES:
+                return None
+            return (_JsonLines if is_json(tables._opening(lines)) else _Csv).of_lines(lines, open_end, settings)
+        except (ValueError, RecursionError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
+            return None
+
     @classmethod
-    def of(cls, file: LogFile, settings: Ingest) -> "Small | None":
-        if not (found := small_csv(file, SMALL_BYTES, settings)):
-            return None
-        header, lines, open_end = found
+    @abstractmethod
+    def joined(cls, files: Sequence[Self]) -> pl.DataFrame:
+        """The files' rows, with a LINE that runs on from one to the next."""
+
+
+@dataclass(frozen=True)
+class _Csv(Small):
+    header: Header
+    text: str
+
+    @classmethod
+    def of_lines(cls, lines: list[str], open_end: OpenEnd | None, settings: Ingest) -> Self | None:
+        header = find_header(lines, "fetches", settings)
         # A line with an odd number of quotes may take in the next.
-        if len(lines) > SMALL_LINES or (header.quoted and any(line.count('"') % 2 for line in lines)):
+        if cdx.is_common_crawl(header.names) or (header.quoted and any(line.count('"') % 2 for line in lines)):
             return None
-        return cls(header, with_decimal_mark(settings, lines, header).decimal_comma, lines[header.line :], open_end)
+        settings, below = with_decimal_mark(settings, lines, header), lines[header.line :]
+        shape = (header, settings.decimal_comma, layout_of(header.names, "fetches", settings).partitions)
+        rows = sum(bool(line.strip(" \t" + header.separator)) for line in below)
+        return cls(shape, settings, header.line, len(below), rows, open_end, header, _text(below))
 
-    @property
-    def shape(self) -> tuple[Header, bool | None]:
-        return self.header, self.decimal_comma
+    @classmethod
+    def joined(cls, files: Sequence[Self]) -> pl.DataFrame:
+        text, header = io.StringIO("".join(file.text for file in files)), replace(files[0].header, line=0)
+        return with_undecodable_marked(pl.concat(read_delimited(text, header, "fetches", files[0].settings)))
 
-    @property
-    def rows(self) -> int:
-        nothing = " \t" + self.header.separator
-        return sum(bool(line.strip(nothing)) for line in self.lines)
+
+@dataclass(frozen=True)
+class _JsonLines(Small):
+    text: str
+
+    @classmethod
+    def of_lines(cls, lines: list[str], open_end: OpenEnd | None, settings: Ingest) -> Self | None:
+        records = [json.loads(line) for line in lines if line.strip()]
+        if not all(isinstance(record, dict) for record in records):
+            return None
+        names = sorted({name for record in records for name in _keys(record)})
+        if "urlkey" in names or len(names) > MAX_KEYS:
+            return None
+        # Keys that are not read may differ from file to file.
+        layout = layout_of(names, "fetches", settings)
+        shape = (frozenset(layout.used), layout.partitions)
+        return cls(shape, settings, 0, len(lines), len(records), open_end, _text(lines))
+
+    @classmethod
+    def joined(cls, files: Sequence[Self]) -> pl.DataFrame:
+        text = io.StringIO("".join(file.text for file in files))
+        frames = read_json(text, ["{"], "fetches", files[0].settings)
+        return with_undecodable_marked(pl.concat(frames))
+
+
+@dataclass(frozen=True)
+class _Parquet(Small):
+    frame: pl.DataFrame
+
+    @classmethod
+    def of_bytes(cls, content: bytes, settings: Ingest) -> Self | None:
+        frame = flatten(pl.read_parquet(content, n_rows=SMALL_LINES + 1))
+        if frame.height > SMALL_LINES or cdx.is_common_crawl(frame.columns):
+            return None
+        layout = layout_of(frame.columns, "fetches", settings)
+        frame = frame[layout.used]
+        return cls((str(frame.schema), layout.partitions), settings, 0, frame.height, frame.height, None, frame)
+
+    @classmethod
+    def joined(cls, files: Sequence[Self]) -> pl.DataFrame:
+        return pl.concat([file.frame for file in files], rechunk=True).with_row_index(LINE, 1)
+
+
+def small_content(file: LogFile, most_bytes: int) -> bytes | None:
+    """All of a file that unpacks to at most this size."""
+    with tables._blamed_on(file), tables._unpacked(file) as stream:
+        content = stream.read(most_bytes + 1)
+    return content if len(content) <= most_bytes else None
+
+
+def plain_lines(content: bytes) -> tuple[list[str], OpenEnd | None]:
+    """The lines and end of what can only be CSV or JSON. Anything else has no lines."""
+    if content.startswith((b"WARC/", *tables._OTHER_FORMATS)) or b"\0" in content:
+        return [], None
+    tap = Tap(io.BytesIO(content))
+    lines = tables._text(io.BufferedReader(tap)).read().split("\n")
+    opening = tables._opening(lines)
+    return (lines, tap.open_end) if opening and not tables._archive_reader(opening) else ([], None)
+
+
+def _text(lines: list[str]) -> str:
+    return "".join(line + "\n" for line in lines)
+
+
+def _keys(record: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in record.items():
+        yield prefix + key
+        if isinstance(value, dict):
+            yield from _keys(value, f"{prefix}{key}.")
 
 
 @dataclass(frozen=True)
@@ -63,36 +165,37 @@ class Bundle:
     open_ends: list[OpenEnd | None]
 
 
-def read_bundle(files: Sequence[Small], settings: Ingest) -> Bundle | None:
+def read_bundle(files: Sequence[Small]) -> Bundle | None:
     """Just what the files would give one by one. None where that is in doubt, or where one would be refused."""
-    header, settings = files[0].header, settings.model_copy(update={"decimal_comma": files[0].decimal_comma})
-    text = io.StringIO("".join(line + "\n" for file in files for line in file.lines))
-    layout = layout_of(header.names, "fetches", settings)
+    settings = files[0].settings
     try:
-        frames = list(read_delimited(text, replace(header, line=0), "fetches", settings))
-        if not frames:
-            return None
-        frame = with_undecodable_marked(pl.concat(frames))
-        if any(needs_its_file(frame[name], settings) for name in (layout.sources["fetched_at"], layout.day) if name):
+        frame = files[0].joined(files)
+        layout = layout_of([name for name in frame.columns if name not in RESERVED], "fetches", settings)
+        if frame.is_empty() or _times_need_their_files(frame, layout, settings):
             return None
         batch = conform(frame, "fetches", settings)
-    except (RecrawlError, ValueError, pl.exceptions.PolarsError):
+    except (RecrawlError, ValueError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
         return None
 
     rejects = REJECTS.to_frame() if batch.rejects is None else batch.rejects
     return _by_file(files, frame[LINE].cast(pl.Int64), batch.rows, rejects)
 
 
+def _times_need_their_files(frame: pl.DataFrame, layout: Layout, settings: Ingest) -> bool:
+    times = (frame[name] for name in (layout.sources["fetched_at"], layout.day) if name and name in frame)
+    return any(needs_its_file(each.cast(pl.String), settings) for each in times if not each.dtype.is_temporal())
+
+
 def _by_file(files: Sequence[Small], lines: pl.Series, rows: pl.DataFrame, rejects: pl.DataFrame) -> Bundle | None:
     """`lines` are those of the rows and rejects together, in the joined text."""
-    starts = pl.Series([*accumulate((len(file.lines) for file in files), initial=1)])
+    starts = pl.Series([*accumulate((file.lines for file in files), initial=1)])
     place = (starts.search_sorted(lines, "right") - 1).cast(pl.Int64).alias(FILE)
     usable = ~lines.is_in(rejects["line"].implode())
     counts = dict(place.value_counts().iter_rows())
     a_row_a_line = all(file.rows == counts.get(n, 0) for n, file in enumerate(files))
     if not a_row_a_line or place.filter(usable).n_unique() < len(counts):
         return None
-    origins = pl.DataFrame({FILE: place, "line": lines - starts[place] + files[0].header.line + 1})
+    origins = pl.DataFrame({FILE: place, "line": lines - starts[place] + files[0].above + 1})
     rows = rows.with_columns(place.filter(usable))
 
     last_rows = rows.select(FILE, "key", at="fetched_at").unique(FILE, keep="last")

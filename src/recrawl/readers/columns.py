@@ -1,8 +1,8 @@
 """Which of a file's columns is which of a table's."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import lru_cache
 
@@ -40,6 +40,12 @@ SPELLINGS = {
 HEADERS = ("etag", "last_modified", "cache_control", "retry_after", "location")
 
 
+class Partitioned(Ingest):
+    """The settings for a file whose path gives it more columns, each with one value."""
+
+    partitions: dict[str, str | None]
+
+
 @dataclass(frozen=True)
 class Layout:
     """A file's names for the columns that are read from it."""
@@ -47,10 +53,12 @@ class Layout:
     sources: dict[str, str]
     hashed: tuple[str, ...]
     day: str | None  # where the date and the time of day are in two columns
+    partitions: tuple[tuple[str, str | None], ...] = ()  # those among the above that are not in the file
 
     @property
     def used(self) -> list[str]:
-        return list(dict.fromkeys([*self.sources.values(), *self.hashed, *filter(None, [self.day])]))
+        names = dict.fromkeys([*self.sources.values(), *self.hashed, *filter(None, [self.day])])
+        return [name for name in names if name not in dict(self.partitions)]
 
 
 @lru_cache(maxsize=4096)
@@ -97,6 +105,25 @@ def layout_of(names: Sequence[str], table: Table, settings: Ingest) -> Layout:
 
 def match(names: Sequence[str], table: Table, settings: Ingest) -> Layout:
     """As much of the table as these columns give."""
+    if not isinstance(settings, Partitioned):
+        return _match(names, table, settings)
+    more = filling_gaps(settings.partitions, names, table, settings)
+    layout = _match([*names, *more], table, settings)
+    return replace(layout, partitions=tuple((name, settings.partitions[name]) for name in more))
+
+
+def filling_gaps(partitioned_by: Iterable[str], names: Sequence[str], table: Table, settings: Ingest) -> list[str]:
+    """The partition columns to read. None displaces another, as `fetch_date` would the `timestamp` it was cut from."""
+    more: list[str] = []
+    for name in partitioned_by:
+        if bare(name) not in map(bare, [*names, *more]):
+            before, after = _match([*names, *more], table, settings), _match([*names, *more, name], table, settings)
+            if name in after.used and before.sources.items() <= after.sources.items():
+                more.append(name)
+    return more
+
+
+def _match(names: Sequence[str], table: Table, settings: Ingest) -> Layout:
     free = {bare(name): name for name in reversed(names)}
     hashed = [free[bare(name)] for name in settings.hash_columns if bare(name) in free and table == "fetches"]
     mapped = {ours: theirs for ours, theirs in settings.columns.items() if ours in SCHEMAS[table]}

@@ -52,6 +52,8 @@ def conform_with_examples(frame: pl.DataFrame, table: Table, settings: Ingest, i
     """As `conform`; each reject also has an `example`, which names the file's column and quotes its value."""
     frame = flatten(frame)
     layout = layout_of([name for name in frame.columns if name not in RESERVED], table, settings)
+    if layout.partitions:
+        frame = frame.with_columns(pl.lit(value, pl.String).alias(name) for name, value in layout.partitions)
     columns: dict[str, pl.Series] = {}
     flaws: list[_Flaw] = []
     for column, dtype in SCHEMAS[table].items():

@@ -70,7 +70,8 @@ def find_header(head: list[str], table: Table, settings: Ingest) -> Header:
     if len(best.names) > MAX_COLUMNS:
         raise RecrawlError(f"more than {MAX_COLUMNS:,} columns")
     etag = layout_of(best.names, table, settings).sources.get("etag")
-    return replace(best, quoted=False) if etag and _has_bare_etags(head, best, best.names.index(etag)) else best
+    bare_etags = etag and etag in best.names and _has_bare_etags(head, best, best.names.index(etag))
+    return replace(best, quoted=False) if bare_etags else best
 
 
 def _has_bare_etags(head: list[str], header: Header, place: int) -> bool:

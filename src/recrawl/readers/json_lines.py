@@ -15,7 +15,7 @@ from recrawl.settings.logs import Ingest
 from recrawl.tables import REQUIRED, Table
 
 MAX_ARRAY_CHARS = 32_000_000
-_MAX_KEYS = 500
+MAX_KEYS = 500
 _ARRAY = re.compile(r'\[\s*(?:[\[\]{"]|$)')
 
 
@@ -72,7 +72,7 @@ def with_json_cells(
 
 def _keys(objects: pl.DataFrame, prefix: str, pointer: str, nested: Sequence[str]) -> Iterator[tuple[str, str]]:
     """The name and JSON pointer of each key, and of those inside the objects that `nested` names."""
-    for key in query("json_keys", objects, path=pointer or "$", most=_MAX_KEYS)["key"]:
+    for key in query("json_keys", objects, path=pointer or "$", most=MAX_KEYS)["key"]:
         name, inner = prefix + key, f"{pointer}/{key.replace('~', '~0').replace('/', '~1')}"
         if bare(key) and "\0" not in key:
             yield name, inner

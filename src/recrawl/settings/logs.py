@@ -1,11 +1,18 @@
 """Settings for reading users' logs."""
 
+import re
 from zoneinfo import available_timezones
 
 from pydantic import Field, field_validator
 
 from recrawl.errors import suggest
 from recrawl.settings.base import Locations, Section, Strings
+
+PASSWORDS = "leave it out, and put it in the variable PGPASSWORD or in ~/.pgpass"
+
+
+def has_password(path: str) -> bool:
+    return bool(re.match(r"(?i)[\w+:]+://(?:[^/:]*:\S*@|[^#]*[?&]\w*password=)", path))
 
 
 class Ingest(Section):
@@ -20,6 +27,13 @@ class Ingest(Section):
     day_first: bool | None = None
     year_first: bool | None = None
     decimal_comma: bool | None = None
+
+    @field_validator("fetches", "pages", "signals")
+    @classmethod
+    def _no_passwords(cls, paths: tuple[str, ...]) -> tuple[str, ...]:
+        if any(map(has_password, paths)):
+            raise ValueError(f"an address has a password, which is not to be kept in the home: {PASSWORDS}")
+        return paths
 
     @field_validator("columns")
     @classmethod

@@ -16,16 +16,20 @@ from recrawl.errors import RecrawlError, TransientError
 from recrawl.home.folder import Change, Home
 from recrawl.home.manifest import Ingested, Span
 from recrawl.home.parts import Part, write_part
+from recrawl.readers import hive
 from recrawl.readers.bundles import BUNDLE_LINES, FILE, Small, read_bundle
-from recrawl.readers.files import LogFile, find_files, short_names
+from recrawl.readers.files import LogFile, short_names
+from recrawl.readers.finding import find
+from recrawl.readers.identifier import Identifier
+from recrawl.readers.live import LiveTable, read_news
 from recrawl.readers.table import ends_continued, read_table
 from recrawl.steps import folding, signals, upkeep
+from recrawl.steps.following import Follower
 from recrawl.steps.ledger import Ledger
 from recrawl.steps.removing import during, from_ingests, take_back
 from recrawl.steps.runner import Runner, pool, threads
 from recrawl.tables import FETCHES, TIME_COLUMN, Batch, Table
 from recrawl.transforms.history.fold import stored
-from recrawl.transforms.history.urls import Identifier
 from recrawl.transforms.schemas import ROW_BITS
 from recrawl.words import counted
 
@@ -76,9 +80,9 @@ def ingest(
     """
     runner = runner or Runner(home.settings.compute)
     with _taking(home, runner, nightly) as taker:
-        files = taker.find(paths)
+        files, live = taker.find(paths)
         saved = [file for file in files if table == "signals" and signals.is_saved_source(file)]
-        if (source or seen_at) and files and not saved:
+        if (source or seen_at) and (files or live) and not saved:
             raise RecrawlError(
                 "--source and --seen-at are for saved sitemaps, feeds and listings, with --table signals"
             )
@@ -86,6 +90,9 @@ def ingest(
             runner.tell(f"read {name} ({number} of {len(files)})")
             if file not in saved:
                 taker.take_file(file, table)
+        for each in live:
+            runner.tell(f"read {each.name}")
+            taker.take_live(each, table)
         taker.take_saved(saved, source, seen_at)
     return taker.intake
 
@@ -126,18 +133,21 @@ class _Taker:
         self.intake, self.identify = Intake(), Identifier()
         self.new: list[Part] = []
 
-    def find(self, paths: Sequence[str | Path]) -> list[LogFile]:
+    def find(self, paths: Sequence[str | Path]) -> tuple[list[LogFile], list[LiveTable]]:
         found: dict[str, LogFile] = {}
+        live: dict[str, LiveTable] = {}
         for path in paths:
             try:
-                files = find_files([str(path)], self.home.root if self.nightly else Path.cwd())
+                files, tables, refusals = find(str(path), self.home.root if self.nightly else Path.cwd())
             except TransientError:
                 raise
             except RecrawlError as error:
                 self.intake.failures.append(str(error))
                 continue
             found |= {file.name: file for file in files if len(files) == 1 or not self.home.owns(Path(file.name))}
-        return list(found.values())
+            live |= {each.name: each for each in tables}
+            self.intake.failures += refusals
+        return list(found.values()), list(live.values())
 
     def entry(self, name: str, table: Table, stamp: str | None = None) -> Ingested:
         number = self.ledger.next_number
@@ -150,7 +160,7 @@ class _Taker:
             return
         entry = self.entry(file.name, table, str(file.stamp))
         with self._noting_failure():
-            entry.digest = file.digest()
+            entry.digest = hive.digest(file, table, self.home.settings.ingest)
             if entry.digest in self.waiting:
                 self._take_waiting()
             if not self._is_known(entry):
@@ -164,6 +174,27 @@ class _Taker:
                 versions[-1].stamp = entry.stamp
             else:
                 self.ledger.append(entry)
+
+    def take_live(self, live: LiveTable, table: Table) -> None:
+        """The stamp of a table's latest entry is the mark up to which it was read."""
+        versions, settings = self.ledger.versions(live.name, table), self.home.settings.ingest
+        again = not self.nightly and any(each.forgotten for each in versions)
+        mark = versions[-1].stamp if versions and not again else None
+        with self._noting_failure(live.name), live.news(mark, table, settings) as news:
+            if news.mark == mark:
+                self.intake.known_files += 1
+                return
+            follower = Follower(self.change, table, {each.number for each in versions})
+            batches = read_news(news, table, settings, self.identify, first=not versions)
+            self._store_new_rows(self.entry(live.name, table, news.mark), follower.watch(batches))
+            self._settle()
+            gone = follower.take_back(news.whole)
+            for each in versions:
+                each.stamp, each.rows = None, max(each.rows - gone.get(each.number, 0), 0)
+            if gone:
+                self.change.manifest.state_version = _STALE
+                rows = counted(sum(gone.values()), "row")
+                self.intake.warnings.append(f"{live.name}: took back {rows} that it has since changed or deleted")
 
     def take_saved(self, files: list[LogFile], source: str | None, seen_at: datetime | None) -> None:
         """Saved pages of a source are one read. The same content at another time is a new read, so no digest helps."""
@@ -248,13 +279,14 @@ class _Taker:
         self.new += parts
 
     @contextmanager
-    def _noting_failure(self) -> Iterator[None]:
+    def _noting_failure(self, name: str = "") -> Iterator[None]:
         try:
             yield
-        except TransientError:
-            raise
         except RecrawlError as error:
-            self.intake.failures.append(str(error))
+            message = f"{name}: {str(error).removeprefix(f'{name}: ')}" if name else str(error)
+            if isinstance(error, TransientError):
+                raise TransientError(message) from None
+            self.intake.failures.append(message)
 
     def _is_known(self, entry: Ingested) -> bool:
         twins = self.ledger.twins(entry)
@@ -286,7 +318,7 @@ class _Taker:
 
     def _wait(self, small: _Waiting) -> None:
         self.waiting[small.entry.digest] = small
-        self.waiting_lines += len(small.content.lines)
+        self.waiting_lines += small.content.lines
         self.ledger.watch(small.content.open_end)
         if self.waiting_lines > BUNDLE_LINES:
             self._take_waiting()
@@ -306,7 +338,7 @@ class _Taker:
                 with self._noting_failure():
                     self._store_version(file, entry, "fetches")
             return
-        if not (bundle := read_bundle([each.content for each in alike], self.home.settings.ingest)):
+        if not (bundle := read_bundle([each.content for each in alike])):
             self._store_bundle(alike[: len(alike) // 2])
             self._store_bundle(alike[len(alike) // 2 :])
             return
@@ -325,13 +357,16 @@ class _Taker:
 
     def _store_version(self, file: LogFile, entry: Ingested, table: Table) -> None:
         """A log that grows is read again each night, and only its new rows are stored."""
-        versions, note_end = self.ledger.versions(file.name, table), partial(setattr, entry, "open_end")
-        batches = read_table(file, table, self.home.settings.ingest, self.identify, note_end)
+        settings, note_end = hive.settings_for(file, self.home.settings.ingest), partial(setattr, entry, "open_end")
+        self._store_new_rows(entry, read_table(file, table, settings, self.identify, note_end))
+
+    def _store_new_rows(self, entry: Ingested, batches: Iterable[Batch]) -> None:
+        versions = self.ledger.versions(entry.name, entry.table)
         # A file that was forgotten whole has been mended since, or its digest would be known.
         spans = [span for each in versions for span in each.forgotten if any(span)] if self.nightly else []
         self.store(entry, self._without_known_rows(batches, {each.number for each in versions}, spans, entry.name))
         if not self.nightly:
-            for each in (*versions, *self.ledger.twins(entry)):
+            for each in (*versions, *(self.ledger.twins(entry) if entry.digest else ())):
                 each.forgotten = []
 
     def _without_known_rows(

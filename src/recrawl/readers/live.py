@@ -1,0 +1,69 @@
+"""Tables that change in place, in a lake or a database, and are asked each night for what is new."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from importlib import import_module
+from typing import Any, Protocol
+
+import polars as pl
+import pyarrow as pa
+
+from recrawl.errors import RecrawlError
+from recrawl.readers.conform import Identify, conform_with_examples
+from recrawl.readers.staging import LINE
+from recrawl.settings.logs import Ingest
+from recrawl.tables import REJECTS, Batch, Table
+
+CHUNK_ROWS = 500_000
+
+
+@dataclass(frozen=True)
+class News:
+    """At least the rows that were added or changed since an earlier mark."""
+
+    mark: str
+    frames: Iterable[pl.DataFrame]
+    whole: bool  # whether a row that is not among them was deleted
+
+
+class LiveTable(Protocol):
+    @property
+    def name(self) -> str:
+        """Safe to store and to show."""
+
+    def news(self, mark: str | None, table: Table, settings: Ingest) -> AbstractContextManager[News]:
+        """The frames can be read until the context is left. With the same mark again, there is nothing new."""
+
+
+def extra(module: str, name: str, needed_by: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError:
+        raise RecrawlError(f"{needed_by} needs an extra: pip install 'recrawl[{name}]'") from None
+
+
+def chunks(stream: Iterable[pa.RecordBatch]) -> Iterator[pl.DataFrame]:
+    """Drivers give a few thousand rows at a time, and each frame becomes a file of the record."""
+    held, rows = [], 0
+    for batch in stream:
+        held.append(batch)
+        if (rows := rows + batch.num_rows) >= CHUNK_ROWS:
+            yield pl.DataFrame(pa.Table.from_batches(held))
+            held, rows = [], 0
+    if rows:
+        yield pl.DataFrame(pa.Table.from_batches(held))
+
+
+def read_news(news: News, table: Table, settings: Ingest, identify: Identify, first: bool) -> Iterator[Batch]:
+    """As `read_table`. After the `first` read, a night that brings only rejects does not condemn the table."""
+    usable, reject = False, None
+    for frame in news.frames:
+        batch = conform_with_examples(frame.with_columns(pl.lit(None).alias(LINE)), table, settings, identify)
+        usable = usable or not batch.rows.is_empty()
+        if batch.rejects is not None:
+            reject = reject or batch.rejects.row(0, named=True)
+            batch = replace(batch, rejects=batch.rejects.select(REJECTS.names()))
+        yield batch
+    if reject and not usable and (first or news.whole):
+        raise RecrawlError("no row can be used; {example:.300} ({reason})".format(**reject))

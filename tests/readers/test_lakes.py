@@ -1,0 +1,133 @@
+import shutil
+import sys
+from datetime import UTC, datetime
+
+import polars as pl
+import pytest
+from crawls import Crawl
+
+from recrawl.steps.forget import forget
+from recrawl.steps.ingest import ingest
+from recrawl.steps.runner import Runner
+
+deltalake = pytest.importorskip("deltalake")
+
+
+def day(number, hosts="ab"):
+    at = datetime(2026, 3, number, 10, 0, 0, 123456, tzinfo=UTC)
+    rows = [{"url": f"https://{host}.example/{n}", "fetched_at": at} for host in hosts for n in range(2)]
+    return pl.DataFrame(rows).with_columns(status=200, hash=pl.lit(f"h{number}"), fetch_date=at.date())
+
+
+def held(crawl):
+    return sorted(crawl.home.scan("fetches").select("url", "fetched_at", "status", "content_hash").collect().rows())
+
+
+def rows_of(*frames):
+    return sorted(pl.concat(frames).drop("fetch_date").rows())
+
+
+@pytest.fixture
+def crawl(tmp_path):
+    return Crawl(tmp_path / "home")
+
+
+def test_the_record_follows_a_delta_table_through_its_life(crawl, tmp_path):
+    lake = tmp_path / "data" / "a lake"
+
+    def night():
+        intake = ingest(crawl.home, [lake.parent], nightly=True)
+        assert not intake.failures
+        table = deltalake.DeltaTable(lake)
+        assert held(crawl) == rows_of(pl.DataFrame(table.scan()).select(day(1).columns))
+        assert crawl.home.scan("activity").collect()["fetches"].sum() == len(held(crawl))
+        return intake
+
+    def append(frame):
+        deltalake.write_deltalake(lake, frame, mode="append", partition_by=["status", "fetch_date"])
+
+    append(pl.concat([day(1), day(3)]))
+    assert night().rows == 8
+    assert night().known_files == 1
+    append(day(4))
+    assert night().rows == 4
+    append(day(4, "c"))
+    deltalake.DeltaTable(lake).optimize.compact()
+    deltalake.DeltaTable(lake).vacuum(0, dry_run=False, enforce_retention_duration=False)
+    assert (night().rows, len(held(crawl))) == (6, 14)
+    append(day(2))
+    night()
+    deltalake.DeltaTable(lake).delete("url LIKE '%b.example%'")
+    assert "took back 8 rows" in night().warnings[0]
+    deltalake.DeltaTable(lake).update({"status": "404"}, predicate="hash = 'h3'")
+    assert "took back 2 rows" in night().warnings[0]
+
+
+@pytest.mark.parametrize("time", [pl.col("fetched_at").dt.epoch("us"), pl.col("fetched_at").dt.to_string("iso:strict")])
+def test_only_new_files_are_read_whatever_the_type_of_the_times(crawl, tmp_path, time):
+    for number in (1, 2):
+        deltalake.write_deltalake(tmp_path / "lake", day(number).with_columns(time), mode="append")
+        assert ingest(crawl.home, [tmp_path / "lake"]).rows == 4
+    assert held(crawl) == rows_of(day(1), day(2))
+
+
+def test_history_outlives_a_table_s_retention_and_its_log(crawl, tmp_path):
+    for frames in ([day(1), day(2)], [day(2), day(3)]):
+        shutil.rmtree(tmp_path / "lake", ignore_errors=True)
+        deltalake.write_deltalake(tmp_path / "lake", pl.concat(frames))
+        assert not ingest(crawl.home, [tmp_path / "lake"]).warnings
+    assert held(crawl) == rows_of(day(1), day(2), day(3))
+
+
+def test_a_table_of_latest_fetches_keeps_its_history_here(crawl, tmp_path):
+    for frames in ([day(1)], [day(1, "a"), day(2, "b")]):
+        deltalake.write_deltalake(tmp_path / "lake", pl.concat(frames), mode="overwrite")
+        ingest(crawl.home, [tmp_path / "lake"])
+    assert held(crawl) == rows_of(day(1), day(2, "b"))
+
+
+def test_what_was_forgotten_comes_back_only_when_asked_for(crawl, tmp_path):
+    lake = tmp_path / "lake"
+    deltalake.write_deltalake(lake, day(1))
+    ingest(crawl.home, [lake])
+    assert forget(crawl.home, [str(lake)], (None, None), None, Runner(crawl.home.settings.compute)) == 4
+    assert ingest(crawl.home, [lake], nightly=True).rows == 0
+    assert ingest(crawl.home, [lake]).rows == 4
+
+
+def test_a_delta_table_is_never_read_loose(crawl, tmp_path, monkeypatch):
+    lake = tmp_path / "lake"
+    deltalake.write_deltalake(lake, day(1), partition_by=["status"])
+    for part in ("status=200", "**/*.parquet", "_delta_log"):
+        assert "a part of a Delta table" in ingest(crawl.home, [lake / part]).failures[0]
+    next(lake.glob("*/*.parquet")).write_bytes(b"damaged")
+    assert "cannot be read" in ingest(crawl.home, [lake]).failures[0]
+    monkeypatch.setitem(sys.modules, "deltalake", None)
+    assert "pip install 'recrawl[delta]'" in ingest(crawl.home, [lake]).failures[0]
+    assert not held(crawl)
+
+
+@pytest.mark.parametrize(
+    ("kind", "marker"), [("Iceberg", "metadata/v1.metadata.json"), ("Hudi", ".hoodie/hoodie.properties")]
+)
+def test_other_lakes_are_refused_by_name(crawl, tmp_path, kind, marker):
+    logs = tmp_path / "logs"
+    (logs / "lake" / marker).parent.mkdir(parents=True)
+    (logs / "lake" / marker).write_text("{}")
+    day(1).write_parquet(logs / "lake" / "data" / "0.parquet", mkdir=True)
+    day(2).write_parquet(logs / "loose.parquet")
+    for path in (logs, logs / "lake" / "data"):
+        [failure] = ingest(crawl.home, [path]).failures
+        assert f"{kind} tables cannot be read" in failure
+    assert held(crawl) == rows_of(day(2))
+
+
+@pytest.mark.parametrize("write", ["write_parquet", "write_csv", "write_ndjson"])
+def test_partitions_give_the_columns_that_files_lack(crawl, tmp_path, write):
+    for status in ("200", "404", "__HIVE_DEFAULT_PARTITION__"):
+        folder = tmp_path / "logs" / "fetch_date=2026-03-01" / f"status={status}" / "extractor=v%2F1"
+        folder.mkdir(parents=True)
+        getattr(day(1).select("url", timestamp="fetched_at"), write)(folder / "part-0")
+    assert ingest(crawl.home, [tmp_path / "logs"]).rows == 12
+    found = crawl.home.scan("fetches").select("fetched_at", "status", "extractor").collect()
+    assert set(found.rows()) == {(day(1)["fetched_at"][0], status, "v/1") for status in (200, 404, None)}
