@@ -85,7 +85,7 @@ class Planner:
         known = Known.of(lambda table: getattr(shards.shard.state, table).lazy())
         due = due_in_plan(settings.sources, fit.reads, fit.model.sources, cycle.as_of, cycle.length, known)
         made, _ = pipeline.plan(shards, fit, due, settings, cycle, self._budget(budget), lambda _, offer: (offer, None))
-        for warning in made.warnings:
+        for warning in (check.message for check in made.checks):
             if warning not in self._warned:
                 self._warned.add(warning)
                 log.warning(warning)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from recrawl.budget import Budget, Unit
+from recrawl.checks import Check
 from recrawl.settings.planning import Costs
 from recrawl.tables import PLAN, complete
 from recrawl.transforms.cycle import Cycle
@@ -21,7 +22,7 @@ class Plan:
     chosen: pl.DataFrame  # the same pages, with their keys and claims
     polling: float  # what polls have taken from the budget
     tally: pl.DataFrame
-    warnings: list[str]
+    checks: list[Check]
 
     @property
     def expected_spend(self) -> float:

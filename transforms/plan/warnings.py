@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from recrawl.budget import Budget, describe
+from recrawl.checks import Check
 from recrawl.errors import suggest
 from recrawl.settings import Settings
 from recrawl.tables import RAW_BYTES
@@ -42,45 +43,53 @@ def tally(scores: pl.DataFrame) -> pl.DataFrame:
 
 def about_the_log(
     tally: pl.DataFrame, groups: pl.DataFrame, followup: pl.DataFrame, unhashed: pl.Series, budget: Budget
-) -> Iterator[str]:
+) -> Iterator[Check]:
     if tally["revisited"].sum() and not tally["judged"].sum():
-        yield (
+        yield Check(
+            "no_evidence",
             "the log holds no evidence of change: no content_hash, ETag, Last-Modified or 304. Pages are ranked by"
-            " age alone. Log a hash, or name columns to hash in ingest.hash_columns"
+            " age alone. Log a hash, or name columns to hash in ingest.hash_columns",
         )
     if len(unhashed):
-        yield (
+        yield Check(
+            "hashes_missing",
             f"no fetch of {unhashed.sort()[-1]} has a content_hash, as earlier ones had: see that it is still"
-            " logged, and that no captcha is in the way"
+            " logged, and that no captcha is in the way",
         )
     if raw := int(tally["raw_bytes"].sum()):
-        urls = counted(raw, "URL")
-        yield f"digests of raw bytes tell of change on {urls}, so a clock or an advert in a page counts as one"
+        yield Check(
+            "raw_digests",
+            f"digests of raw bytes tell of change on {counted(raw, 'URL')}, so a clock or an advert in a page counts"
+            " as one",
+        )
     if budget.unit == "bytes" and not (groups["plain_bytes_known"] + groups["rendered_bytes_known"]).sum():
-        yield "the log gives no sizes in bytes, so every cost is a guess"
+        yield Check("no_sizes", "the log gives no sizes in bytes, so every cost is a guess")
     if logs_are_late(followup):
-        yield "no fetch of the last plan has been reported: the logs may be late. No URL is backed off for it"
+        yield Check(
+            "late_logs", "no fetch of the last plan has been reported: the logs may be late. No URL is backed off for it"
+        )
     if gap := audit_warning(followup):
-        yield gap
+        yield Check("audits", gap)
 
 
-def about_the_hosts(tally: pl.DataFrame, hosts: pl.DataFrame, cycle: Cycle) -> Iterator[str]:
-    paused = hosts.filter(pl.col("held_until") >= cycle.ends).sort("host")
-    for host, until in paused.select("host", "held_until").head(3).iter_rows():
-        yield f"{host} gets no visits: it asked for a pause (Retry-After) until {until:%F %R} UTC"
-    if len(sick := hosts.filter(pl.col("health") < tuning.SICK_BELOW).sort("health", "host")["host"]):
-        yield f"few visits go to {counted(len(sick), 'unwell host')}, such as {', '.join(sick[:3])}"
+def about_the_hosts(tally: pl.DataFrame, hosts: pl.DataFrame, cycle: Cycle) -> Iterator[Check]:
+    for host, until in hosts.filter(pl.col("held_until") >= cycle.ends).select("host", "held_until").iter_rows():
+        message = f"{host} gets no visits: it asked for a pause (Retry-After) until {until:%F %R} UTC"
+        yield Check("host_paused", message, host)
+    for host in hosts.filter(pl.col("health") < tuning.SICK_BELOW).sort("health", "host")["host"]:
+        yield Check("host_unwell", f"{host} is unwell, and gets few visits", host)
     if missing := int(tally["incident"].sum()):
-        yield f"{counted(missing, 'page')} went missing in a host-wide incident: not retired"
+        yield Check("pages_missing", f"{counted(missing, 'page')} went missing in a host-wide incident: not retired")
     if soft := tally["soft_404"].sum():
-        yield f"{soft:,} URLs show one and the same page of their host: taken for soft 404s"
+        yield Check("soft_404", f"{soft:,} URLs show one and the same page of their host: taken for soft 404s")
     if strangers := int(tally["strangers"].sum()):
-        yield f"left out: {counted(strangers, 'URL')} that sources list on hosts that are not crawled"
+        message = f"left out: {counted(strangers, 'URL')} that sources list on hosts that are not crawled"
+        yield Check("other_hosts", message)
 
 
 def about_the_spend(
     tally: pl.DataFrame, demand: pl.DataFrame, chosen: pl.DataFrame, left: float, budget: Budget
-) -> Iterator[str]:
+) -> Iterator[Check]:
     """Say why a plan spends under half of what was `left` for it, unless every page is in it."""
     spend = float(chosen["expected_cost"].sum())
     causes = dict(tally.drop_nulls("held").group_by("held").agg((pl.col("new") + pl.col("live")).sum()).iter_rows())
@@ -89,25 +98,27 @@ def about_the_spend(
     most = sorted((-count, cause) for cause, count in causes.items() if count > 0)[:3]
     if spend < left / 2 and -sum(count for count, _ in most) > chosen.height / 10:
         reasons = "; ".join(f"{counted(-count, 'page')} where {cause}" for count, cause in most)
-        yield f"the plan spends only {budget.share(spend)}. Left out: {reasons}"
+        yield Check("underspent", f"the plan spends only {budget.share(spend)}. Left out: {reasons}")
 
 
 def about_the_settings(
     tally: pl.DataFrame, demand: pl.DataFrame, chosen: pl.DataFrame, polling: float, settings: Settings, budget: Budget
-) -> Iterator[str]:
+) -> Iterator[Check]:
     if polling > 0 and polling >= budget.amount:
-        yield "polling has used up the whole budget"
+        yield Check("polling_cost", "polling has used up the whole budget", severity="error")
     upkeep = float(demand["upkeep"].sum()) / 1e6
     met = chosen.filter((pl.col("deadline") < 1) & ~pl.col("relook")).height
     missed = int(demand.filter(due_in=0)["urls"].sum()) - met
     if hasty := [name for name, tier in settings.tiers.items() if tier.max_age and tier.max_age < settings.cycle]:
-        yield f"tier {hasty[0]!r} has a max_age shorter than the cycle, which no budget can meet"
+        message = f"tier {hasty[0]!r} has a max_age shorter than the cycle, which no budget can meet"
+        yield Check("max_age", message, hasty[0])
     elif missed > 0 or upkeep > budget.amount * 1.001:
-        yield (
+        yield Check(
+            "max_age",
             f"the budget cannot meet the tiers' maximum age: keeping every max_age takes about"
             f" {describe(upkeep, budget.unit)} a cycle, and {counted(max(missed, 0), 'page')} will be overdue"
         )
     for tier in tally["tier"].drop_nulls().unique().sort()[:5]:
         if tier.lower() not in settings.tiers:
             hint = suggest(tier, settings.tiers) if settings.tiers else f"add [tiers.{tier}]"
-            yield f"the pages table names the tier {tier!r}, which the settings lack: {hint}"
+            yield Check("unknown_tier", f"the pages table names the tier {tier!r}, which the settings lack: {hint}", tier)

@@ -6,6 +6,7 @@ from datetime import datetime
 import polars as pl
 
 from recrawl.budget import Budget, describe
+from recrawl.checks import Check, abridged
 from recrawl.settings.planning import Costs
 from recrawl.transforms.health import bills
 from recrawl.transforms.plan.table import Plan
@@ -28,6 +29,7 @@ class Summary:
     polling: float
     spent: float
     money: str | None
+    checks: list[Check]
     warnings: list[str]
     path: str = ""
 
@@ -57,10 +59,10 @@ class Summary:
 
 
 def summarize(made: Plan, as_of: datetime, budget: Budget, spent: float, prices: Costs) -> Summary:
-    count, warnings = made.tally.drop("tier", "held").sum().row(0, named=True), made.warnings
+    count, checks = made.tally.drop("tier", "held").sum().row(0, named=True), made.checks
     money = bills.money(made.expected_spend + made.polling, budget.unit, prices)
     if not any(count[state] for state in STATES):
-        warnings = [*warnings, f"no URL is known as of {as_of:%F %R} UTC: ingest a log or pages, or poll"]
+        checks = [*checks, Check("no_urls", f"no URL is known as of {as_of:%F %R} UTC: ingest a log or pages, or poll")]
     return Summary(
         plan_id=made.plan_id,
         as_of=as_of,
@@ -75,7 +77,8 @@ def summarize(made: Plan, as_of: datetime, budget: Budget, spent: float, prices:
         polling=made.polling,
         spent=spent,
         money=None if money is None else f"{money:,.{2 if money >= 0.1 else 4}f} {prices.currency}",
-        warnings=warnings,
+        checks=checks,
+        warnings=[check.message for check in abridged(checks)],
     )
 
 
