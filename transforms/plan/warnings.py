@@ -66,7 +66,8 @@ def about_the_log(
         yield Check("no_sizes", "the log gives no sizes in bytes, so every cost is a guess")
     if logs_are_late(followup):
         yield Check(
-            "late_logs", "no fetch of the last plan has been reported: the logs may be late. No URL is backed off for it"
+            "late_logs",
+            "no fetch of the last plan has been reported: the logs may be late. No URL is backed off for it",
         )
     if gap := audit_warning(followup):
         yield Check("audits", gap)
@@ -116,9 +117,11 @@ def about_the_settings(
         yield Check(
             "max_age",
             f"the budget cannot meet the tiers' maximum age: keeping every max_age takes about"
-            f" {describe(upkeep, budget.unit)} a cycle, and {counted(max(missed, 0), 'page')} will be overdue"
+            f" {describe(upkeep, budget.unit)} a cycle, and {counted(max(missed, 0), 'page')} will be overdue",
         )
     for tier in tally["tier"].drop_nulls().unique().sort()[:5]:
         if tier.lower() not in settings.tiers:
             hint = suggest(tier, settings.tiers) if settings.tiers else f"add [tiers.{tier}]"
-            yield Check("unknown_tier", f"the pages table names the tier {tier!r}, which the settings lack: {hint}", tier)
+            yield Check(
+                "unknown_tier", f"the pages table names the tier {tier!r}, which the settings lack: {hint}", tier
+            )
