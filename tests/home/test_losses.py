@@ -12,12 +12,12 @@ from crawls import Crawl, daily, day, fetch, urls
 from polars.testing import assert_frame_equal
 
 from recrawl.errors import RecrawlError, writing
-from recrawl.home.parts import write_whole
 from recrawl.report.snapshot import Snapshot
 from recrawl.steps.forget import forget
 from recrawl.steps.ingest import ingest
 from recrawl.steps.repair import rebuild
 from recrawl.steps.runner import Runner
+from recrawl.storage.places import write_whole
 
 PAGES = urls("a.example", 10)
 

@@ -53,7 +53,7 @@ def export(
 
 
 def _save(path: Path, text: str, visits: int) -> None:
-    from recrawl.home.parts import write_whole
+    from recrawl.storage.places import write_whole
 
     if path.is_dir():
         raise RecrawlError(f"{path} is a folder: name a file, or add --split")

@@ -23,7 +23,7 @@ TableName = Literal["fetches", "pages", "signals"]
 def init(home: HomeOption = Path()) -> None:
     """Write a short, commented recrawl.toml."""
     from recrawl.home.folder import SETTINGS_FILE, Home
-    from recrawl.home.parts import write_whole
+    from recrawl.storage.places import write_whole
 
     path = Home.open(home, create=True).root / SETTINGS_FILE
     if path.exists():

@@ -13,11 +13,12 @@ import polars as pl
 from recrawl import database
 from recrawl.home.parts import SCHEMAS, folder, on_disk
 from recrawl.settings.planning import Costs
+from recrawl.storage.places import Place
 
 MARTS = ("spend", "host_days", "days", "waste")  # each after those that it reads
 
 
-def script(root: Path, costs: Costs, reading: Literal["committed", "following"]) -> str:
+def script(root: Place, costs: Costs, reading: Literal["committed", "following"]) -> str:
     """`reading` names the file in `sql/` that finds each table's files."""
     render_credits = costs.render_credits or costs.credits
     variables = {

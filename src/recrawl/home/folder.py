@@ -1,23 +1,23 @@
 """A home: opening it, locking it, and changing it whole or not at all."""
 
-import os
-import shutil
-import socket
-import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
-import filelock
 import polars as pl
 
 from recrawl.errors import RecrawlError, TransientError, writing
 from recrawl.home import catalog, losses
 from recrawl.home.manifest import Manifest
-from recrawl.home.parts import EMPTY, NAME, RECORD, SCHEMAS, Part, Parts, folder, write_part, write_whole
+from recrawl.home.parts import EMPTY, NAME, RECORD, SCHEMAS, Part, Parts, folder, write_part
 from recrawl.home.upgrade import upgrade
 from recrawl.settings import load_settings
+from recrawl.storage.faults import reaching
+from recrawl.storage.locks import HeldError, lock_at
+from recrawl.storage.places import DRAFT, Place, listing, locate, remove, remove_folder, write_whole
+from recrawl.storage.remote import Remote, Status
 
 SETTINGS_FILE = "recrawl.toml"
 
@@ -25,7 +25,7 @@ SETTINGS_FILE = "recrawl.toml"
 class Change:
     """A manifest in the making. Nothing of it shows until it is committed."""
 
-    def __init__(self, root: Path, manifest: Manifest) -> None:
+    def __init__(self, root: Place, manifest: Manifest) -> None:
         self.root, self.manifest = root, manifest
 
     @property
@@ -46,24 +46,25 @@ class Change:
 
 
 class Home:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Place) -> None:
         self.root = root
         self.settings = load_settings(root / SETTINGS_FILE)
         self.plans, self.scratch = root / "plans", root / "derived" / "scratch"
         self.latest_plan = self.plans / "latest.parquet"
         self._manifest = root / "record" / "manifest.json"
-        self._lock = filelock.FileLock(root / "record" / "lock", timeout=0, thread_local=False)
+        self._lock = lock_at(root / "record" / "lock")
+        self._locked = False
         self._change: Change | None = None
 
     @classmethod
-    def open(cls, path: Path | str, create: bool = False) -> "Home":
-        root = Path(path).expanduser().resolve()
+    def open(cls, path: Place | str, create: bool = False) -> "Home":
+        root = locate(path).resolve()
         if root.is_file():
             raise RecrawlError(f"{root} is a file, and a home is a folder")
         home = cls(root)
         if home._manifest.exists():
             return home
-        if any(NAME.fullmatch(file.name) for file in (root / "record").glob("*/*")):
+        if any(NAME.fullmatch(file.name) for file in listing(root / "record")):
             raise RecrawlError(f"{home._manifest} is missing: restore it from a backup")
         if not create and not (root / SETTINGS_FILE).exists():
             raise RecrawlError(f"{root} is not a home: make one with `recrawl ingest`, or name one with --home")
@@ -87,7 +88,7 @@ class Home:
         manifest = self.manifest
         return losses.find(Parts(self.root, tuple(manifest.parts)), manifest.committed_at)
 
-    def owns(self, path: Path) -> bool:
+    def owns(self, path: Place) -> bool:
         """Whether a file is one that the home itself wrote."""
         folders = ("record", "derived", "plans", "cache", "fetching", "bodies")
         return any(path.is_relative_to(self.root / name) for name in folders)
@@ -95,28 +96,27 @@ class Home:
     @contextmanager
     def lock(self) -> Iterator[None]:
         """Be the one writer. The lock may be taken again by its holder, and goes with a process that dies."""
-        holder = self._manifest.with_name("lock-holder")
-        holder.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            self._lock.acquire()
-        except filelock.Timeout:
-            who = holder.read_text(encoding="utf-8") if holder.exists() else "another process"
-            raise TransientError(f"{self.root} is locked by {who}") from None
-        try:
-            if self._lock.lock_counter == 1:
-                self._tidy()
-                command = " ".join([Path(sys.argv[0]).name, *sys.argv[1:2]])
-                who = f"process {os.getpid()} on {socket.gethostname()} ({command})"
-                with writing(holder):
-                    holder.write_text(f"{who}, since {datetime.now(UTC):%F %T} UTC", encoding="utf-8")
+        if self._locked:
             yield
-        finally:
-            self._lock.release()
+            return
+        with ExitStack() as held:
+            try:
+                held.enter_context(self._lock)
+            except HeldError as holder:
+                raise TransientError(f"{self.root} is locked by {holder}") from None
+            self._locked = True
+            held.callback(setattr, self, "_locked", False)
+            self._tidy()
+            yield
+
+    def confirm_lock(self) -> None:
+        """Before a write that no commit guards. A process that stalls can lose the lock of a bucket."""
+        self._lock.confirm()
 
     @contextmanager
     def changing(self, repairing: bool = False) -> Iterator[Change]:
         """Commit what the block does to the change, unless it raises. Only a repair may build on a broken record."""
-        with self.lock(), writing(self.root):
+        with self.lock(), writing(self.root), reaching(self.root):
             before = self.manifest
             if not repairing:
                 found = self.lost()
@@ -133,38 +133,46 @@ class Home:
                     now = change.manifest.committed_at = datetime.now(UTC)
                     dropped = set(change.manifest.previous) - {part.name for part in change.manifest.parts}
                     change.manifest.retired = before.lately_retired() | dict.fromkeys(sorted(dropped), now)
+                    self.confirm_lock()
                     change.manifest.write(self._manifest)
             except BaseException:
-                self._sweep()  # so that a full disk has its room back
+                with suppress(RecrawlError):
+                    self._sweep()  # so that a full disk has its room back
                 raise
             finally:
                 self._change = None
-                shutil.rmtree(self.scratch, ignore_errors=True)
+                self._clear_scratch()
 
     def _tidy(self) -> None:
         """Make what a new or damaged home lacks, and clear away what earlier writers left."""
-        if self._manifest.exists():
-            self._sweep()
+        present = self._sweep() if self._manifest.exists() else {}
         self.plans.mkdir(exist_ok=True)
         for table, schema in SCHEMAS.items():
-            empty = folder(self.root, table) / EMPTY
+            empty, content = folder(self.root, table) / EMPTY, catalog.empty_file(schema)
             empty.parent.mkdir(parents=True, exist_ok=True)
-            _ensure(empty, catalog.empty_file(schema))
-        _ensure(self.root / "views.sql", catalog.script(self.root, self.settings.costs, "following").encode())
+            if empty not in present or present[empty].st_size != len(content):
+                write_whole(empty, partial(Path.write_bytes, data=content))
+        views, script = self.root / "views.sql", catalog.script(self.root, self.settings.costs, "following").encode()
+        if not views.exists() or views.read_bytes() != script:
+            write_whole(views, partial(Path.write_bytes, data=script))
         if not self._manifest.exists():
             Manifest().write(self._manifest)
 
-    def _sweep(self) -> None:
-        """Delete the files that no commit holds, and that no query under way can still be reading."""
+    def _sweep(self) -> dict[Place, Status]:
+        """Delete the files that no commit holds, and that no query under way can still be reading. Gives all it saw."""
         manifest = self.manifest
         held = {*(part.name for part in manifest.parts), *manifest.lately_retired()}
-        tables = (*self.root.glob("record/*/"), *self.root.glob("derived/*/"))
-        for directory in (self.plans, self._manifest.parent, *tables):
-            for file in directory.glob("*"):
-                if file.match(".*.partial") or (NAME.fullmatch(file.name) and file.name not in held):
-                    file.unlink()
+        files = listing(self.root / "record") | listing(self.root / "derived")
+        doomed = [file for file in files if NAME.fullmatch(file.name) and file.name not in held]
+        if doomed and isinstance(self.root, Remote):
+            # Neither a later holder's files, nor those that a stalled earlier one could still commit.
+            self.confirm_lock()
+            manifest.write(self._manifest)
+        remove([*doomed, *(file for file in (*files, *listing(self.plans)) if DRAFT.fullmatch(file.name))])
+        return files
 
-
-def _ensure(path: Path, content: bytes) -> None:
-    if not path.exists() or path.read_bytes() != content:
-        write_whole(path, lambda to: to.write_bytes(content))
+    def _clear_scratch(self) -> None:
+        with suppress(RecrawlError):
+            if self.scratch.is_dir():
+                self.confirm_lock()
+                remove_folder(self.scratch)

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import Path
 
 import polars as pl
 
 from recrawl.errors import RecrawlError
 from recrawl.home.parts import FOLDED, RECORD, Part, Parts, checksum
+from recrawl.storage.places import Place, listing
 from recrawl.words import counted
 
 _MOST_NAMED = 5
@@ -16,7 +16,7 @@ _MOST_NAMED = 5
 @dataclass(frozen=True)
 class Loss:
     part: Part
-    path: Path
+    path: Place
     fault: str
 
     def __str__(self) -> str:
@@ -25,11 +25,11 @@ class Loss:
 
 def find(parts: Parts, committed_at: datetime | None = None) -> list[Loss]:
     """Given the time of the commit, only files written to since are read. Without it, every byte is."""
-    found = []
+    found, on_disk = [], listing(parts.root / "record") | listing(parts.root / "derived")
     for part in parts.parts:
         path = parts.path(part)
         try:
-            untouched = committed_at and path.stat().st_mtime <= committed_at.timestamp()
+            untouched = committed_at and (on_disk.get(path) or path.stat()).st_mtime <= committed_at.timestamp()
             if not untouched and not _is_whole(part, path):
                 found.append(Loss(part, path, "damaged"))
         except FileNotFoundError:
@@ -37,12 +37,12 @@ def find(parts: Parts, committed_at: datetime | None = None) -> list[Loss]:
     return found
 
 
-def _is_whole(part: Part, path: Path) -> bool:
+def _is_whole(part: Part, path: Place) -> bool:
     if part.crc is not None:
         return checksum(path) == part.crc
     # Earlier releases kept checksums of the state alone.
     try:
-        return pl.read_parquet(path, glob=False, hive_partitioning=False).height == part.rows
+        return pl.read_parquet(path.read_bytes()).height == part.rows
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
         return False
 

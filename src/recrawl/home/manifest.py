@@ -2,13 +2,15 @@
 
 import json
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
+from uuid import uuid4
 
-from pydantic import BaseModel
+from pydantic import BaseModel, PrivateAttr
 
-from recrawl.errors import RecrawlError
-from recrawl.home.parts import Part, write_whole
+from recrawl.errors import RecrawlError, TransientError
+from recrawl.home.parts import Part
 from recrawl.readers.endings import OpenEnd
+from recrawl.storage.places import Place, write_whole
+from recrawl.storage.remote import OvertakenError, Remote, Version
 
 FORMAT = 2
 LONGEST_QUERY = timedelta(minutes=10)
@@ -42,13 +44,18 @@ class Manifest(BaseModel):
     state_version: str = ""
     shards: int = 1
     last_plan: dict[str, str] = {}
+    nonce: str = ""  # no two writes are alike, since a bucket tells versions apart by their content
+    _version: Version | None = PrivateAttr(None)  # of the object that this was read from
 
     @classmethod
-    def read(cls, path: Path) -> "Manifest":
+    def read(cls, path: Place) -> "Manifest":
+        content, version = path.read_versioned() if isinstance(path, Remote) else (path.read_bytes(), None)
         try:
-            fields = json.loads(path.read_bytes())
+            fields = json.loads(content)
             if fields["format"] <= FORMAT:
-                return cls.model_validate(fields)
+                manifest = cls.model_validate(fields)
+                manifest._version = version
+                return manifest
         except (ValueError, KeyError, TypeError):
             raise RecrawlError(f"{path} is damaged: restore it from a backup") from None
         raise RecrawlError(f"{path}: this home has format {fields['format']}, which needs a newer recrawl")
@@ -56,5 +63,14 @@ class Manifest(BaseModel):
     def lately_retired(self) -> dict[str, datetime]:
         return {name: at for name, at in self.retired.items() if datetime.now(UTC) - at < LONGEST_QUERY}
 
-    def write(self, path: Path) -> None:
-        write_whole(path, lambda to: to.write_text(self.model_dump_json(), encoding="utf-8"))
+    def write(self, path: Place) -> None:
+        """In a bucket, only over the manifest that this one was read from. On a disk, the lock sees to that."""
+        self.nonce = uuid4().hex
+        content = self.model_dump_json().encode()
+        if not isinstance(path, Remote):
+            write_whole(path, lambda to: to.write_bytes(content))
+            return
+        try:
+            self._version = path.write_if(content, self._version)
+        except OvertakenError:
+            raise TransientError(f"another writer changed {path} first, so this change was not made") from None

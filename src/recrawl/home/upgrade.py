@@ -1,7 +1,5 @@
 """Bring the record of an earlier release up to today's format."""
 
-from pathlib import Path
-
 import polars as pl
 
 from recrawl.home.manifest import FORMAT, Manifest
@@ -9,17 +7,18 @@ from recrawl.home.parts import Parts, write_part
 from recrawl.readers.times import as_http_date
 from recrawl.settings.base import HOST
 from recrawl.settings.logs import Ingest
+from recrawl.storage.places import Place
 from recrawl.transforms.schemas import KEYED, ROW_BITS
 
 
-def upgrade(root: Path, manifest: Manifest, settings: Ingest) -> None:
+def upgrade(root: Place, manifest: Manifest, settings: Ingest) -> None:
     """Change the manifest, and write the parts that it then needs. An added column needs none: it is read as null."""
     if manifest.format < 2:
         _as_ingest_now_reads(root, manifest, settings)
     manifest.format = FORMAT
 
 
-def _as_ingest_now_reads(root: Path, manifest: Manifest, settings: Ingest) -> None:
+def _as_ingest_now_reads(root: Place, manifest: Manifest, settings: Ingest) -> None:
     """Format 1 kept `last_modified` as it was logged, and took hosts such as `a;b.example`, which become rejects."""
     parts, entries = Parts(root, tuple(manifest.parts)), {entry.number: entry for entry in manifest.ingests}
     for part in parts.of(*KEYED):

@@ -9,8 +9,8 @@ from markupsafe import Markup, escape
 
 from recrawl.errors import RecrawlError
 from recrawl.home.folder import Home
-from recrawl.home.parts import write_whole
 from recrawl.report import words
+from recrawl.storage.places import write_whole
 from recrawl.words import counted, printable
 
 

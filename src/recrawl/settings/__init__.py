@@ -4,7 +4,6 @@ import tomllib
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
-from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import Field, PlainValidator, ValidationError, ValidationInfo, field_validator, model_validator
@@ -17,6 +16,7 @@ from recrawl.settings.logs import Ingest
 from recrawl.settings.planning import Costs, Host, Objective, Policy, Reserves, Rule, Tier
 from recrawl.settings.running import Compute, Storage
 from recrawl.settings.sources import Source
+from recrawl.storage.places import Place
 
 _UNGROUPED = ("budget", "cycle", "objective", "policy", "min_gain", "sources")
 _SYNTAX_HINTS = {
@@ -124,12 +124,13 @@ def allowing_private(settings: Settings, allow: bool) -> Settings:
     return settings.model_copy(update={"http": http})
 
 
-def load_settings(path: Path) -> Settings:
+def load_settings(path: Place) -> Settings:
     """The settings in a file, or the defaults where there is none."""
     if not path.exists():
         return Settings()
+    content = path.read_bytes()
     try:
-        return Settings(**tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        return Settings(**tomllib.loads(content.decode("utf-8-sig")))
     except UnicodeDecodeError:
         raise RecrawlError(f"{path}: not UTF-8 text; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:

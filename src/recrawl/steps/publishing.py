@@ -10,10 +10,11 @@ import polars as pl
 
 from recrawl.errors import RecrawlError, TransientError
 from recrawl.home.folder import Change, Home
-from recrawl.home.parts import write_part, write_whole
+from recrawl.home.parts import write_part
 from recrawl.readers.files import storage_options
 from recrawl.steps import upkeep
 from recrawl.steps.summary import Summary
+from recrawl.storage.places import write_whole
 from recrawl.tables import PLAN_STATS
 from recrawl.transforms.cycle import Cycle
 from recrawl.transforms.plan.table import Plan

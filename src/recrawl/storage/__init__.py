@@ -1,0 +1,1 @@
+"""Files, on disk or in a bucket. Nothing outside this package need know which."""

@@ -1,0 +1,128 @@
+"""A place is a local path or one in a bucket. What the two do not share as methods is here as functions."""
+
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory, gettempdir
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
+
+from recrawl.errors import RecrawlError, writing
+from recrawl.storage import faults
+from recrawl.storage.credentials import storage_options
+from recrawl.storage.remote import Remote, Status
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Place = Path | Remote
+
+SCHEMES = {"s3": "s3", "s3a": "s3", "gs": "gs", "az": "az"}
+# One slash will do, since `Path` drops the other. One letter is a drive.
+_ADDRESS = re.compile(r"\s*([a-z][a-z0-9+.-]+):(//?)(.*)", re.IGNORECASE | re.DOTALL)
+DRAFT = re.compile(r"\..*\.partial")
+_REQUESTS_AT_ONCE = 16
+
+
+def locate(name: Place | str, base: Place = Path()) -> Place:
+    """The place that a user names. A relative path starts at `base`."""
+    if isinstance(name, Remote):
+        return name
+    if not (address := _ADDRESS.fullmatch(str(name))):
+        path = Path(os.path.expanduser(name))  # noqa: PTH111 - unlike Path's, it lets a name such as ~$a.csv be
+        return path if path.is_absolute() else base / path.as_posix()
+    scheme, slashes, rest = address[1].lower(), address[2], address[3]
+    if scheme == "file" and (slashes == "/" or rest.startswith("/")):
+        return Path("/", unquote(rest))
+    if scheme not in SCHEMES:
+        raise RecrawlError(f"{scheme}:// is not supported: only paths and s3://, gs:// or az:// addresses are")
+    bucket, _, key = rest.partition("/")
+    if not re.fullmatch(r"[\w.-]+", bucket, re.ASCII):
+        raise RecrawlError(f"name a bucket after {scheme}://, with no password or port, as in {scheme}://bucket/logs")
+    return Remote(SCHEMES[scheme], bucket) / key
+
+
+def write_whole(place: Place, write: Callable[[Path], object]) -> None:
+    """Write a file so that a reader, or a crash, finds the old one or the new one. `write` is given a local draft."""
+    if isinstance(place, Remote):
+        with TemporaryDirectory() as folder, writing(folder):
+            write(draft := Path(folder, "draft"))
+            place.write_bytes(draft)
+        return
+    draft = place.with_name(f".{place.name}.{os.getpid()}.partial")
+    try:
+        with writing(place):
+            write(draft)
+            _flush(draft)
+        draft.replace(place)
+        if os.name == "posix":
+            _flush(place.parent)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def save(place: Place, content: bytes | memoryview) -> None:
+    """As `write_whole`, but quicker, for a file that a power cut may take. It makes the folder too."""
+    if isinstance(place, Remote):
+        place.write_bytes(bytes(content))
+        return
+    place.parent.mkdir(parents=True, exist_ok=True)
+    draft = place.with_name(f".{place.name}.{os.getpid()}.partial")
+    with writing(place):
+        draft.write_bytes(content)
+    draft.replace(place)
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def listing(folder: Place) -> dict[Place, Status]:
+    """Every file below a folder, which need not be there. In a bucket, one request finds a thousand."""
+    if isinstance(folder, Remote):
+        return {file: status for file, status in folder.listing().items() if file != folder}
+    found: dict[Place, Status] = {}
+    for parent, _, names in os.walk(folder, followlinks=True):
+        for name in names:
+            with suppress(FileNotFoundError):
+                status = (file := Path(parent, name)).stat()
+                found[file] = Status(status.st_size, status.st_mtime)
+    return found
+
+
+def remove(files: Iterable[Place]) -> None:
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as workers:
+        list(workers.map(lambda file: file.unlink(missing_ok=True), files))
+
+
+def remove_folder(folder: Place) -> None:
+    """As far as that can be done."""
+    if isinstance(folder, Remote):
+        with suppress(RecrawlError):
+            remove(listing(folder))
+    else:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def workroom(near: Place) -> TemporaryDirectory[str]:
+    """A local folder for one process's passing files: within `near`, if that is on a disk."""
+    near.mkdir(parents=True, exist_ok=True)
+    return TemporaryDirectory(dir=near if isinstance(near, Path) else gettempdir(), ignore_cleanup_errors=True)
+
+
+def scan_parquet(files: Sequence[Place], **options: Any) -> "pl.LazyFrame":
+    """Only the columns and row groups that a query needs are read. Collect it within `faults.reaching`."""
+    import polars as pl
+
+    if isinstance(first := files[0], Remote):
+        retries = {"max_retries": faults.RETRIES, "retry_timeout_ms": 1000 * faults.RETRY_SECONDS}
+        options |= {"storage_options": storage_options(first.scheme) | retries, "credential_provider": None}
+    return pl.scan_parquet([str(file) for file in files], glob=False, hive_partitioning=False, **options)
