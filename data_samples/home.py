@@ -10,6 +10,7 @@ import polars as pl
 from recrawl.errors import RecrawlError
 from recrawl.home.folder import SETTINGS_FILE, Home
 from recrawl.home.manifest import Manifest
+from recrawl.storage.places import Place, locate
 
 CRAWL, EDITS = Path(__file__).with_name("crawl"), Path(__file__).with_name("edits")
 ENDS = datetime(2025, 3, 31, tzinfo=UTC)  # the samples' own "now"
@@ -21,7 +22,7 @@ _LASTMOD = re.compile(r"(?<=<lastmod>)[^<]+")
 
 def make_home(folder: Path | str, now: datetime | None = None) -> Home:
     """A home with the samples' settings, logs and sources, none of them ingested yet. An earlier demo starts anew."""
-    root, now = Path(folder).expanduser(), (now or datetime.now(UTC)).replace(microsecond=0)
+    root, now = _on_disk(folder), (now or datetime.now(UTC)).replace(microsecond=0)
     _refuse_unless_ours(root)
     root.mkdir(parents=True, exist_ok=True)
     (root / _MARK).touch()
@@ -34,17 +35,23 @@ def make_home(folder: Path | str, now: datetime | None = None) -> Home:
     with home.lock():
         with home.changing() as change:
             change.manifest = Manifest()
-        for plan in home.plans.glob("*.parquet"):
+        for plan in (root / "plans").glob("*.parquet"):
             plan.unlink()
         shutil.rmtree(root / "cache", ignore_errors=True)
         (root / _MARK).write_text(now.isoformat(), encoding="utf-8")
-        _copy(CRAWL, home.root)
+        _copy(CRAWL, root)
     return home
 
 
 def edit_sites(home: Home) -> None:
     """Let the sites change: a few documentation pages are edited, a few prices move, and each site gains a page."""
-    _copy(EDITS, home.root)
+    _copy(EDITS, _on_disk(home.root))
+
+
+def _on_disk(folder: Place | str) -> Path:
+    if not isinstance(root := locate(folder), Path):
+        raise RecrawlError(f"{root}: the demo needs a folder on this machine")
+    return root
 
 
 def _refuse_unless_ours(root: Path) -> None:

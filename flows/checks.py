@@ -10,15 +10,16 @@ from recrawl.readers.finding import find
 from recrawl.settings import load_settings
 from recrawl.settings.logs import PASSWORDS, has_password
 from recrawl.steps.planning import Request
+from recrawl.storage.places import Place, locate
 
 
-def open_home(path: Path, logs: Sequence[str], request: Request) -> Home:
+def open_home(path: Place | str, logs: Sequence[str], request: Request) -> Home:
     """The home for a run, which is made if there are logs to put in it."""
     for log in logs:
         if has_password(log):
             raise RecrawlError(f"Prefect would keep the password in this address: {PASSWORDS}")
         find(log, Path.cwd())
-    settings = load_settings(path.expanduser() / SETTINGS_FILE) if logs else Home.open(path).settings
+    settings = load_settings(locate(path) / SETTINGS_FILE) if logs else Home.open(path).settings
     request.budget_under(settings)
     if settings.compute.dask and not find_spec("prefect_dask"):
         raise RecrawlError("compute.dask needs an extra: pip install 'recrawl[dask]'")

@@ -24,23 +24,24 @@ from recrawl.steps.ingest import ingest
 from recrawl.steps.planning import Request, make_plan
 from recrawl.steps.poll import poll
 from recrawl.steps.summary import Summary
+from recrawl.storage.places import Place, locate
 from recrawl.tables import Table
 
 
 @flow(name="recrawl-nightly", persist_result=False, retries=0)
 def nightly(
-    home: Path,
+    home: Path | str,
     logs: Sequence[str] = (),
     budget: str | float | None = None,
     as_of: datetime | None = None,
     policy: Policy | None = None,
-    out: Path | None = None,
+    out: Path | str | None = None,
     remaining: bool = False,
     fetch: bool = False,
     allow_private: bool = False,
-) -> Path:
+) -> Path | str:
     """Take in the new logs, poll the sources, publish the next plan and write the report. Returns the plan's file."""
-    request = Request(budget, as_of, policy, out, remaining)
+    request = Request(budget, as_of, policy, locate(out) if out else None, remaining)
     opened = open_home(home, logs, request)
     with ExitStack() as cleanup:
         runner, held = TaskRunner(opened, cleanup), cleanup.enter_context(ExitStack())
@@ -58,13 +59,13 @@ def nightly(
         summary = runner.stage("plan", _plan, opened, request, runner)
         announce(summary.lines(), summary.warnings)
         _keep_as_artifact(summary, warnings)
-        plan = out or opened.plans / f"{summary.plan_id}.parquet"
+        plan = request.out or opened.plans / f"{summary.plan_id}.parquet"
         if fetch:
             held.close()  # fetching can take all night
             _fetch(opened, plan, allow_private, runner)
             runner.stage("lock", lock)
         announce([f"Wrote {runner.stage('report', write_report, opened)}"])
-    return plan
+    return plan if isinstance(plan, Path) else str(plan)
 
 
 def _ingest(home: Home, logs: Sequence[str], runner: TaskRunner) -> list[str]:
@@ -93,7 +94,7 @@ def _plan(home: Home, request: Request, runner: TaskRunner) -> Summary:
     return make_plan(home, replace(request, as_of=datetime.fromisoformat(as_of.isoformat())), runner)
 
 
-def _fetch(home: Home, plan: Path, allow_private: bool, runner: TaskRunner) -> None:
+def _fetch(home: Home, plan: Place, allow_private: bool, runner: TaskRunner) -> None:
     def tell(so_far: Fetched) -> None:
         runner.tell(f"fetch: {so_far.outcomes.total():,} of {so_far.planned:,} visits")
 

@@ -1,11 +1,11 @@
 """Run the nightly flow on a schedule."""
 
 import asyncio
+import os
 import signal
 import zlib
 from collections.abc import Callable
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 from uuid import UUID
 
@@ -16,6 +16,7 @@ from prefect.types.entrypoint import EntrypointType
 
 from recrawl.errors import RecrawlError
 from recrawl.flows.nightly import nightly
+from recrawl.storage.places import Place
 
 POLL_SECONDS = 5
 
@@ -27,10 +28,10 @@ def parse_cron(expression: str) -> CronSchedule:
         raise RecrawlError(f'{expression!r} is not a cron expression such as "0 2 * * *" (02:00 UTC daily)') from None
 
 
-async def serve(home: Path, schedule: CronSchedule, options: dict[str, Any], on_ready: Callable[[], object]) -> None:
+async def serve(home: Place, schedule: CronSchedule, options: dict[str, Any], on_ready: Callable[[], object]) -> None:
     """Start each run as it falls due, one at a time, until SIGTERM or Ctrl-C."""
     # Homes that share a server must not share a deployment.
-    name = f"home-{zlib.crc32(bytes(home)):08x}"
+    name = f"home-{zlib.crc32(os.fsencode(str(home))):08x}"
     runner = Runner(name, query_seconds=POLL_SECONDS, prefetch_seconds=0, limit=1)
     deployment = await runner.aadd_flow(
         nightly,

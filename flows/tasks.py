@@ -15,6 +15,7 @@ from recrawl.errors import TransientError
 from recrawl.flows import audience
 from recrawl.home.folder import Home
 from recrawl.steps.runner import Runner, threads
+from recrawl.storage.faults import reaching
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -46,7 +47,7 @@ class TaskRunner(Runner):
 
     def __init__(self, home: Home, cleanup: ExitStack) -> None:
         super().__init__(home.settings.compute)
-        self._cluster = None
+        self._root, self._cluster = home.root, None
         if self.compute.dask:
             from recrawl.flows.cluster import Cluster  # an extra
 
@@ -60,7 +61,7 @@ class TaskRunner(Runner):
         )
 
         def attempt() -> T:
-            with audience.working(name) as self.tell:
+            with audience.working(name) as self.tell, reaching(self._root):
                 return work(*args, **kwargs)
 
         return cast(T, retrying(attempt))

@@ -85,7 +85,7 @@ def test_plan_takes_in_what_a_killed_fetcher_left(cli, tmp_path):
     home = Home.open(tmp_path, create=True)
     with open_journal(home) as journal:
         assert "warning: a fetch is still running" in cli("plan", "--budget", "5").stderr
-    journal.append([{"url": PAGE, "fetched_at": "2026-03-01T00:00:00Z", "status": 200}], {}, {})
+    journal.append([{"url": PAGE, "fetched_at": "2026-03-01T00:00:00Z", "status": 200}], {})
     lines = cli("plan", "--budget", "5").stdout.splitlines()
     assert lines[0].startswith("Planned 1 visit to 1 host,")
     assert {"  cost   1 of 5 requests", "  known  1 URL: 1 live"} <= set(lines)

@@ -5,7 +5,6 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
-from pathlib import Path
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -19,7 +18,7 @@ class TransientError(RecrawlError):
 
 
 @contextmanager
-def writing(path: Path | str) -> Iterator[None]:
+def writing(path: object) -> Iterator[None]:
     """Name the path if the disk fills up. A failed write knows none, and Polars keeps only the text of the error."""
     try:
         yield

@@ -21,6 +21,7 @@ from recrawl.fetcher.hashing import check_fields
 from recrawl.fetcher.log_rows import log_rows
 from recrawl.fetcher.visits import IS_SOURCE, PlanFile, Visit, visits
 from recrawl.settings import Settings
+from recrawl.storage.places import locate
 from recrawl.transforms.history.urls import canonical
 from recrawl.web.decoding import BadBodyError, decode
 from recrawl.web.headers import conditions
@@ -39,7 +40,7 @@ def plan_requests(plan: str | Path, *, render: bool = False, **options: Any) -> 
 
     With `render`, the visits that need a browser instead of those that do not. `options` are those of `Request`.
     """
-    rows = PlanFile.read(Path(plan)).rows
+    rows = PlanFile.read(locate(plan)).rows
     due = pl.col("not_before").is_null() | (pl.col("not_before") <= datetime.now(UTC))
     chosen = rows.filter(~IS_SOURCE, pl.col("render") == render)
     ready = chosen.filter(due)

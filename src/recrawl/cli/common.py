@@ -13,23 +13,48 @@ from rich.console import Console
 from rich.text import Text
 
 from recrawl.cli.damage import naming_damage
+from recrawl.errors import RecrawlError
+from recrawl.storage.places import Place, locate
 from recrawl.words import printable
 
 if TYPE_CHECKING:
     import polars as pl
 
 
-def _watched(context: typer.Context, home: Path) -> Path:
+if TYPE_CHECKING:
+    Location = Place
+else:
+    Location = object  # Typer takes no unions
+
+
+def place(name: Place | str) -> Place:
+    """The parser of every option that may be in a bucket."""
+    try:
+        return locate(name)
+    except RecrawlError as error:  # a ValueError, of which Typer would show only the value
+        raise OSError(str(error)) from None
+
+
+def _watched(context: typer.Context, home: Place) -> Place:
     """Here, so that it covers every command that has a home."""
     context.with_resource(naming_damage(home))
-    return home.expanduser()
+    return home
 
 
 HomeOption = Annotated[
-    Path,
+    Location,
     typer.Option(
-        "--home", envvar="RECRAWL_HOME", callback=_watched, help="The home folder.", show_default="the current folder"
+        "--home",
+        envvar="RECRAWL_HOME",
+        parser=place,
+        metavar="PATH",
+        callback=_watched,
+        help="The home: a folder, or an address such as s3://bucket/home.",
+        show_default="the current folder",
     ),
+]
+PlanArgument = Annotated[
+    Location | None, typer.Argument(parser=place, help="A plan file.", show_default="the latest plan")
 ]
 AllowPrivateOption = Annotated[
     bool, typer.Option("--allow-private", help="Allow requests to private and loopback addresses.")
@@ -41,6 +66,14 @@ err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr
 QUIET_SECONDS = 10
 _MOST_FOLDED_ROWS = 1000  # Rich takes minutes over a large table
 _WIDEST_COLUMN = 200  # so that one long cell does not pad every row
+
+
+def file_place(name: str) -> Place:
+    if isinstance(file := place(name), Path) and file.is_dir():
+        raise typer.BadParameter(f"{file} is a directory: name a file")
+    if not isinstance(file, Path) and (name.endswith("/") or not file.key):
+        raise typer.BadParameter(f"{name} is a folder: name a file")
+    return file
 
 
 def say(text: object = "", style: str | None = None) -> None:

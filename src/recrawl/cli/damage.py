@@ -2,25 +2,27 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from recrawl.errors import RecrawlError
+from recrawl.storage.faults import reaching
+from recrawl.storage.places import Place
 
 
 @contextmanager
-def naming_damage(root: Path) -> Iterator[None]:
+def naming_damage(root: Place) -> Iterator[None]:
     try:
-        yield
+        with reaching(root):
+            yield
     except BaseException as error:  # a panic in Polars is no Exception
         # An error of the system's, such as a full disk, is its own cause.
         unread = isinstance(error, FileNotFoundError) or (isinstance(error, OSError) and error.errno is None)
         from_files = unread or type(error).__module__.startswith(("polars", "pyo3"))
-        if from_files and (message := _damage(root.expanduser().resolve())):
+        if from_files and (message := _damage(root.resolve())):
             raise RecrawlError(message) from None
         raise
 
 
-def _damage(root: Path) -> str | None:
+def _damage(root: Place) -> str | None:
     """This reads the whole home, so it is only for after a failure."""
     from recrawl.home import losses
     from recrawl.home.folder import Home

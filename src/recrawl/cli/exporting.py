@@ -7,8 +7,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from recrawl.cli.common import HomeOption, err, warn
+from recrawl.cli.common import HomeOption, Location, PlanArgument, err, place, warn
 from recrawl.errors import RecrawlError
+from recrawl.storage.places import Place, write_whole
 from recrawl.words import counted, printable
 
 app = typer.Typer()
@@ -20,9 +21,15 @@ MAX_WORKERS = 1000
 @app.command()
 def export(
     format: Annotated[Format, typer.Option(help="What the fetcher reads.", case_sensitive=False)],
-    plan: Annotated[Path | None, typer.Argument(help="A plan file.", show_default="the latest plan")] = None,
+    plan: PlanArgument = None,
     out: Annotated[
-        Path | None, typer.Option(help="The file to write; with --split, the folder.", show_default="standard output")
+        Location | None,
+        typer.Option(
+            parser=place,
+            metavar="PATH",
+            help="The file to write; with --split, the folder.",
+            show_default="standard output",
+        ),
     ] = None,
     split: Annotated[
         int | None, typer.Option(min=1, max=MAX_WORKERS, help="Write a file for each of N workers; no host is in two.")
@@ -52,9 +59,7 @@ def export(
             _save(out / name, formats.export(part, format), part.height)
 
 
-def _save(path: Path, text: str, visits: int) -> None:
-    from recrawl.storage.places import write_whole
-
+def _save(path: Place, text: str, visits: int) -> None:
     if path.is_dir():
         raise RecrawlError(f"{path} is a folder: name a file, or add --split")
     if path.exists() and not path.is_file():  # a pipe or a device, which must not be replaced

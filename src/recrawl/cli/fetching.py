@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from recrawl.cli.common import AllowPrivateOption, HomeOption, err, say, warn, working
+from recrawl.cli.common import AllowPrivateOption, HomeOption, PlanArgument, err, say, warn, working
 from recrawl.errors import RecrawlError
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ _SECONDS_BETWEEN_LOG_LINES = 30
 
 @app.command()
 def fetch(
-    plan: Annotated[Path | None, typer.Argument(help="A plan file.", show_default="the latest plan")] = None,
+    plan: PlanArgument = None,
     home: HomeOption = Path(),
     allow_private: AllowPrivateOption = False,
 ) -> None:

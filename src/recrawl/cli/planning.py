@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from recrawl.cli.common import HomeOption, say, warn, working
+from recrawl.cli.common import HomeOption, Location, file_place, say, warn, working
 from recrawl.cli.record import time_option
 
 if TYPE_CHECKING:
@@ -23,7 +23,8 @@ PolicyOption = Annotated[
     typer.Option(help="How to rank pages.", show_default="the setting", case_sensitive=False),
 ]
 OutOption = Annotated[
-    Path | None, typer.Option(help="Write a what-if to this file, and publish nothing.", dir_okay=False)
+    Location | None,
+    typer.Option(parser=file_place, metavar="FILE", help="Write a what-if to this file, and publish nothing."),
 ]
 RemainingOption = Annotated[
     bool, typer.Option("--remaining", help="In mid-cycle: plan what is left of the budget after the fetches logged.")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from recrawl.cli.common import HomeOption, say, show_table, warn, working
+from recrawl.cli.common import HomeOption, Location, file_place, say, show_table, warn, working
 
 app = typer.Typer()
 
@@ -13,7 +13,10 @@ app = typer.Typer()
 @app.command()
 def report(
     out: Annotated[
-        Path | None, typer.Option(help="The file to write.", show_default="report.html in the home", dir_okay=False)
+        Location | None,
+        typer.Option(
+            parser=file_place, metavar="FILE", help="The file to write.", show_default="report.html in the home"
+        ),
     ] = None,
     home: HomeOption = Path(),
 ) -> None:
@@ -54,7 +57,10 @@ def backtest(
     ] = None,
     sample: Annotated[int | None, typer.Option(help="The most URLs to replay.", show_default="5000", min=1)] = None,
     out: Annotated[
-        Path | None, typer.Option(help="The file to write.", show_default="backtest.html in the home", dir_okay=False)
+        Location | None,
+        typer.Option(
+            parser=file_place, metavar="FILE", help="The file to write.", show_default="backtest.html in the home"
+        ),
     ] = None,
     home: HomeOption = Path(),
 ) -> None:

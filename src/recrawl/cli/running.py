@@ -33,7 +33,7 @@ def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="A new fol
     home = make_home(folder)
     with _nightly_flow() as nightly:
         _heading("A crawler has fetched five sites nearly every night for four weeks. Tonight it has a budget.")
-        first = pl.read_parquet(nightly(home.root), glob=False)
+        first = pl.read_parquet(nightly(folder), glob=False)
         _heading("The plan begins:")
         _show_visits(first.head(SHOWN_VISITS))
         _heading("Each source is believed as far as the fetches have borne it out:")
@@ -41,7 +41,7 @@ def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="A new fol
 
         _heading("Now three guides are edited, three prices move, and two pages appear. The flow runs again.")
         edit_sites(home)
-        second = pl.read_parquet(nightly(home.root), glob=False)
+        second = pl.read_parquet(nightly(folder), glob=False)
     news = second.join(first, on="url", how="anti").filter(pl.col("p_changed") > 0.5)
     _heading("The sitemap and the listing have brought these into the plan:")
     _show_visits(news.sort("rank"))
@@ -79,7 +79,9 @@ def run(
     request = Request(budget, time_option(as_of), policy, out, remaining)
     root = open_home(home, logs or [], request).root
     with _nightly_flow() as nightly:
-        nightly(root, logs or [], **vars(request), fetch=fetch, allow_private=allow_private)
+        nightly(
+            str(root), logs or [], **vars(request) | {"out": out and str(out)}, fetch=fetch, allow_private=allow_private
+        )
 
 
 @app.command()
@@ -120,7 +122,7 @@ def serve(
 
 
 @contextmanager
-def _nightly_flow() -> Iterator[Callable[..., Path]]:
+def _nightly_flow() -> Iterator[Callable[..., Path | str]]:
     """The flow, with a server to run on, speaking as the other commands do."""
     if "PREFECT_LOGGING_LEVEL" not in os.environ:
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")

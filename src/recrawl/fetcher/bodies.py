@@ -2,15 +2,14 @@
 
 import hashlib
 import json
-from pathlib import Path
 
 import polars as pl
 
-from recrawl.errors import writing
 from recrawl.fetcher.log_rows import Row
 from recrawl.fetcher.visits import Visit
 from recrawl.readers.times import as_http_date
 from recrawl.settings.logs import Ingest
+from recrawl.storage.places import Place, save
 from recrawl.web.reply import Reply
 
 _DESCRIBED_BY = ("url", "fetched_at", "etag", "last_modified", "content_hash")
@@ -19,19 +18,15 @@ _DESCRIBED_BY = ("url", "fetched_at", "etag", "last_modified", "content_hash")
 class Bodies:
     """Files are named by the MD5 of the URL: nothing that a site chooses reaches a path, and any tool can find one."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Place) -> None:
         self._folder = folder
 
     def keep(self, row: Row, reply: Reply) -> None:
         path = self._path(row["url"])
-        path.parent.mkdir(parents=True, exist_ok=True)
         about = {name: row.get(name) for name in _DESCRIBED_BY} | {"content_type": reply.content_type}
         # The body goes first: an old description beside a new body only costs a download.
-        for target, data in ((path, reply.body), (path.with_suffix(".json"), json.dumps(about).encode())):
-            draft = target.with_suffix(".tmp")
-            with writing(target):
-                draft.write_bytes(data)
-            draft.replace(target)
+        save(path, reply.body)
+        save(path.with_suffix(".json"), json.dumps(about).encode())
 
     def has(self, visit: Visit) -> bool:
         """Whether the kept body is the one that the visit's validators stand for."""
@@ -49,6 +44,6 @@ class Bodies:
             sent = as_http_date(pl.Series([sent]), Ingest())[0]
         return bool(sent == visit.if_modified_since)
 
-    def _path(self, url: str) -> Path:
+    def _path(self, url: str) -> Place:
         name = hashlib.md5(url.encode(), usedforsecurity=False).hexdigest()
         return self._folder / name[:2] / f"{name}.body"

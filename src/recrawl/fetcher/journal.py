@@ -4,19 +4,21 @@ import json
 import logging
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from itertools import chain, islice
-from pathlib import Path
 from typing import Any
 
 import polars as pl
-from filelock import FileLock, Timeout
 
-from recrawl.errors import TransientError, writing
+from recrawl.errors import TransientError
 from recrawl.home.folder import Home
 from recrawl.readers.conform import conform
 from recrawl.settings.logs import Ingest
 from recrawl.steps.ingest import ingest_batches
+from recrawl.storage.appending import lines_at
+from recrawl.storage.faults import reaching
+from recrawl.storage.locks import HeldError, locked
+from recrawl.storage.places import Place, save
 from recrawl.tables import FETCHES, Batch
 
 log = logging.getLogger("recrawl")
@@ -33,14 +35,12 @@ class Journal:
     Once the rows are in the record, one line of totals takes the place of all.
     """
 
-    def __init__(self, home: Home, path: Path) -> None:
-        self._home, self._path = home, path
+    def __init__(self, home: Home, path: Place) -> None:
+        self._home, self._lines = home, lines_at(path)
         self.spent: Counter[str] = Counter()
 
     def append(self, rows: list[dict[str, Any]], spent: dict[str, float]) -> None:
-        # The newline comes first, so that a line torn by a kill or a full disk cannot spoil the next.
-        with writing(self._path), self._path.open("a", encoding="ascii") as file:
-            file.write("\n" + json.dumps({"rows": rows, "spent": spent}))
+        self._lines.append(json.dumps({"rows": rows, "spent": spent}).encode())
 
     def settle(self) -> None:
         """Move the rows into the record. After a kill half-way they are offered again, which adds nothing."""
@@ -50,10 +50,7 @@ class Journal:
             return
         ingest_batches(self._home, "recrawl fetch", chain([first], batches))
         totals = {"rows": [], "spent": dict(list(self.spent.items())[-_PLANS_REMEMBERED:])}
-        draft = self._path.with_suffix(".tmp")
-        with writing(self._path):
-            draft.write_text(json.dumps(totals), encoding="ascii")
-        draft.replace(self._path)
+        self._lines.replace(json.dumps(totals).encode())
 
     def _batches(self) -> Iterator[Batch]:
         rows = self._rows()
@@ -66,23 +63,18 @@ class Journal:
             yield from entry["rows"]
 
     def _entries(self) -> Iterator[dict[str, Any]]:
-        with self._path.open("rb") as file:
-            for line in file:
-                with suppress(ValueError):
-                    yield json.loads(line)
+        for line in self._lines.read():
+            with suppress(ValueError):
+                yield json.loads(line)
 
 
 @contextmanager
 def open_journal(home: Home) -> Iterator[Journal]:
     """The home's journal, for one fetcher at a time. It is settled before the block and, come what may, after it."""
     path = home.root / _PATH
-    path.parent.mkdir(exist_ok=True)
-    try:
-        held = FileLock(path.with_name("lock"), timeout=0).acquire()
-    except Timeout:
-        raise TransientError(f"another `recrawl fetch` is running on {home.root}") from None
-    with held:
-        path.touch()
+    with _alone(home), reaching(home.root):
+        if not path.exists():
+            save(path, b"")
         journal = Journal(home, path)
         journal.settle()
         try:
@@ -98,8 +90,14 @@ def take_in_journal(home: Home) -> None:
     """Put what a killed fetcher left into the record, or a plan would ask for those pages again."""
     if not (path := home.root / _PATH).exists():
         return
-    try:
-        with FileLock(path.with_name("lock"), timeout=0):
+    with ExitStack() as held:
+        try:
+            held.enter_context(_alone(home))
+        except HeldError:
+            log.warning("a fetch is still running: its results are not in this plan")
+        else:
             Journal(home, path).settle()
-    except Timeout:
-        log.warning("a fetch is still running: its results are not in this plan")
+
+
+def _alone(home: Home) -> AbstractContextManager[object]:
+    return locked((home.root / _PATH).with_name("lock"), f"another `recrawl fetch` is running on {home.root}, in")

@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import polars as pl
 
@@ -19,6 +18,7 @@ from recrawl.fetcher.visits import IS_SOURCE, PlanFile, visits
 from recrawl.home.folder import Home
 from recrawl.settings import allowing_private
 from recrawl.settings.fetching import Fetch
+from recrawl.storage.places import Place
 from recrawl.transforms.history.urls import host
 from recrawl.web.pauses import Pauses
 from recrawl.words import counted
@@ -28,7 +28,7 @@ log = logging.getLogger("recrawl")
 
 def fetch_plan(
     home: Home,
-    plan_path: Path | None = None,
+    plan_path: Place | None = None,
     *,
     allow_private: bool = False,
     on_progress: Callable[[Summary], None] = lambda _: None,

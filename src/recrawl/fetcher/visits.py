@@ -1,10 +1,10 @@
 """A plan file, as a fetcher sees it."""
 
 import hashlib
+import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
@@ -13,6 +13,7 @@ from recrawl.budget import Budget
 from recrawl.errors import RecrawlError
 from recrawl.readers.times import as_http_date
 from recrawl.settings.logs import Ingest
+from recrawl.storage.places import Place
 from recrawl.tables import PLAN, complete
 from recrawl.transforms.history.urls import identify
 
@@ -50,12 +51,13 @@ class PlanFile:
     budget: Budget | None
 
     @classmethod
-    def read(cls, path: Path) -> "PlanFile":
+    def read(cls, path: Place) -> "PlanFile":
         if not path.is_file():
             raise RecrawlError(f"no plan at {path}: write one with `recrawl plan`")
         try:
-            metadata = pl.read_parquet_metadata(path)
-            given = pl.read_parquet(path, glob=False)
+            content = path.read_bytes()
+            metadata = pl.read_parquet_metadata(io.BytesIO(content))
+            given = pl.read_parquet(content)
             rows = complete(given, PLAN).cast(PLAN)
         except pl.exceptions.PolarsError:
             raise RecrawlError(f"{path} is not a plan: give the Parquet file that `recrawl plan` wrote") from None
@@ -65,7 +67,7 @@ class PlanFile:
             raise RecrawlError(f"{path} is not a plan: it needs the columns rank and url")
 
         named = rows["plan_id"].drop_nulls()
-        plan_id = metadata.get("plan_id") or (named[0] if len(named) else _digest(path))
+        plan_id = metadata.get("plan_id") or (named[0] if len(named) else hashlib.sha256(content).hexdigest()[:16])
         rows = rows.with_columns(
             url=_canonical(rows["url"].fill_null(""), path),
             fetch_url=_canonical(rows["fetch_url"], path),
@@ -86,14 +88,14 @@ def visits(rows: pl.DataFrame) -> Iterator[Visit]:
     return map(Visit._make, rows.select(Visit._fields).iter_rows())
 
 
-def _canonical(urls: pl.Series, path: Path) -> pl.Series:
+def _canonical(urls: pl.Series, path: Place) -> pl.Series:
     canonical = identify(urls)["url"]
     if len(bad := (canonical.is_null() & urls.is_not_null()).arg_true()):
         raise RecrawlError(f"{path}: the {urls.name} in row {bad[0] + 1} is not an HTTP or HTTPS URL")
     return canonical
 
 
-def _budget(metadata: dict[str, str], path: Path) -> Budget | None:
+def _budget(metadata: dict[str, str], path: Place) -> Budget | None:
     if "budget" not in metadata:
         return None
     try:
@@ -101,8 +103,3 @@ def _budget(metadata: dict[str, str], path: Path) -> Budget | None:
         return Budget(max(whole.amount - float(metadata.get("already_spent", 0)), 0), whole.unit)
     except (ValueError, KeyError):
         raise RecrawlError(f"{path}: the budget in its metadata cannot be read") from None
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]

@@ -1,21 +1,21 @@
 """A home: opening it, locking it, and changing it whole or not at all."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
 import polars as pl
 
-from recrawl.errors import RecrawlError, TransientError, writing
+from recrawl.errors import RecrawlError, writing
 from recrawl.home import catalog, losses
 from recrawl.home.manifest import Manifest
 from recrawl.home.parts import EMPTY, NAME, RECORD, SCHEMAS, Part, Parts, folder, write_part
 from recrawl.home.upgrade import upgrade
 from recrawl.settings import load_settings
 from recrawl.storage.faults import reaching
-from recrawl.storage.locks import HeldError, lock_at
+from recrawl.storage.locks import DiskLock, Lease, locked
 from recrawl.storage.places import DRAFT, Place, listing, locate, remove, remove_folder, write_whole
 from recrawl.storage.remote import Remote, Status
 
@@ -52,8 +52,7 @@ class Home:
         self.plans, self.scratch = root / "plans", root / "derived" / "scratch"
         self.latest_plan = self.plans / "latest.parquet"
         self._manifest = root / "record" / "manifest.json"
-        self._lock = lock_at(root / "record" / "lock")
-        self._locked = False
+        self._lock: DiskLock | Lease | None = None
         self._change: Change | None = None
 
     @classmethod
@@ -91,26 +90,26 @@ class Home:
     def owns(self, path: Place) -> bool:
         """Whether a file is one that the home itself wrote."""
         folders = ("record", "derived", "plans", "cache", "fetching", "bodies")
-        return any(path.is_relative_to(self.root / name) for name in folders)
+        place = locate(path).as_posix()
+        return any(f"{place}/".startswith(f"{(self.root / name).as_posix()}/") for name in folders)
 
     @contextmanager
     def lock(self) -> Iterator[None]:
         """Be the one writer. The lock may be taken again by its holder, and goes with a process that dies."""
-        if self._locked:
+        if self._lock:
             yield
             return
-        with ExitStack() as held:
+        with locked(self.root / "record" / "lock", f"{self.root} is locked by") as self._lock:
             try:
-                held.enter_context(self._lock)
-            except HeldError as holder:
-                raise TransientError(f"{self.root} is locked by {holder}") from None
-            self._locked = True
-            held.callback(setattr, self, "_locked", False)
-            self._tidy()
-            yield
+                with reaching(self.root):
+                    self._tidy()
+                    yield
+            finally:
+                self._lock = None
 
     def confirm_lock(self) -> None:
         """Before a write that no commit guards. A process that stalls can lose the lock of a bucket."""
+        assert self._lock
         self._lock.confirm()
 
     @contextmanager

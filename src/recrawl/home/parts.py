@@ -5,7 +5,7 @@ import os
 import re
 import uuid
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
@@ -19,7 +19,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel, ConfigDict
 
-from recrawl.errors import writing
+from recrawl.storage.places import Place, listing, scan_parquet, write_whole
+from recrawl.storage.remote import Remote
 from recrawl.tables import HOST_STATS, PLAN, PLAN_STATS, REJECTS, SOURCE_STATS, URL_STATS, schema_of
 from recrawl.transforms import schemas
 from recrawl.transforms.history.state import State, within
@@ -77,7 +78,7 @@ class Part(BaseModel):
     blank: tuple[str, ...] = ()  # the columns that are null throughout
 
 
-def folder(root: Path, table: str) -> Path:
+def folder(root: Place, table: str) -> Place:
     return root / ("record" if table in RECORD else "derived") / table
 
 
@@ -85,29 +86,7 @@ def on_disk(schema: pl.Schema) -> pl.Schema:
     return schema_of({name: pl.String if dtype == pl.Enum else dtype for name, dtype in schema.items()})
 
 
-def write_whole(path: Path, write: Callable[[Path], object]) -> None:
-    """Write a file so that a reader, or a crash, finds the old one or the new one."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        with writing(path):
-            write(draft)
-            _flush(draft)
-        draft.replace(path)
-        if os.name == "posix":
-            _flush(path.parent)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def _flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def write_part(root: Path, table: str, rows: pl.DataFrame) -> Part:
+def write_part(root: Place, table: str, rows: pl.DataFrame) -> Part:
     """Write rows, in the order of their keys, as a file that the home does not hold until it is committed."""
     keys = ALL_KEYS
     if "key" in rows.columns and rows.height:
@@ -129,10 +108,14 @@ def write_part(root: Path, table: str, rows: pl.DataFrame) -> Part:
         write_statistics=[name for name in rows.columns if name in ("key", "day", _TIME.get(table))],
     )
 
+    crc = 0
+
     def write(to: Path) -> None:
+        nonlocal crc
         with writer(to) as file:
             for start, end in pairwise(_cuts(rows, keys)):
                 file.write_table(arrow.slice(start, end - start), row_group_size=2 * ROW_GROUP_ROWS)
+        crc = checksum(to)
 
     write_whole(path, write)
     times = rows[_TIME[table]] if table in _TIME else pl.Series()
@@ -147,7 +130,7 @@ def write_part(root: Path, table: str, rows: pl.DataFrame) -> Part:
             "last_at": times.max(),
             "ingests": numbers.unique().sort().to_list(),
             "blank": [column.name for column in rows if column.null_count() == rows.height],
-            "crc": checksum(path),
+            "crc": crc,
         }
     )
 
@@ -162,7 +145,9 @@ def _cuts(rows: pl.DataFrame, keys: Keys) -> list[int]:
     return sorted({0, *rows["key"].search_sorted(borders), rows.height})
 
 
-def checksum(path: Path) -> int:
+def checksum(path: Place) -> int:
+    if isinstance(path, Remote):
+        return zlib.crc32(path.read_bytes())
     with pa.memory_map(str(path)) as file:
         return zlib.crc32(file.read_buffer())
 
@@ -175,7 +160,7 @@ def _repeats(dtype: pl.DataType) -> bool:
 class Parts:
     """Some of a home's files, to read from. It is small enough to send to a worker."""
 
-    root: Path
+    root: Place
     parts: tuple[Part, ...]
 
     def of(self, *tables: str) -> list[Part]:
@@ -184,7 +169,7 @@ class Parts:
     def only(self, parts: Iterable[Part]) -> "Parts":
         return Parts(self.root, tuple(parts))
 
-    def path(self, part: Part) -> Path:
+    def path(self, part: Part) -> Place:
         return folder(self.root, part.table) / part.name
 
     def scan(self, table: str, keys: Keys = ALL_KEYS, since: datetime | None = None) -> pl.LazyFrame:
@@ -198,8 +183,8 @@ class Parts:
             return SCHEMAS[table].to_frame().lazy()
         paths = [self.path(part) for part in parts]
         # A part lacks the columns that were added after it was written.
-        schema = {**on_disk(SCHEMAS[table]), **pl.scan_parquet(paths[0], glob=False).collect_schema()}
-        rows = pl.scan_parquet(paths, glob=False, hive_partitioning=False, schema=schema, missing_columns="insert")
+        schema = {**on_disk(SCHEMAS[table]), **scan_parquet(paths[:1]).collect_schema()}
+        rows = scan_parquet(paths, schema=schema, missing_columns="insert")
         if any(part.keys[0] < keys[0] or keys[1] < part.keys[1] for part in parts):
             rows = rows.filter(within(keys))
         if since:
@@ -217,6 +202,8 @@ class Parts:
 
     def are_sound(self) -> bool:
         """Whether the files of the state are still as they were written."""
+        if isinstance(self.root, Remote):  # a bucket checks its own bytes, and they are dear to move
+            return set(map(self.path, self.of(*FOLDED))) <= listing(self.root / "derived").keys()
 
         def is_sound(part: Part) -> bool:
             return self.path(part).is_file() and checksum(self.path(part)) == part.crc

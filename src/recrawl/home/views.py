@@ -1,6 +1,7 @@
 """Queries over the views of one commit of a home."""
 
 import glob
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.resources import files
@@ -11,11 +12,13 @@ import duckdb
 import polars as pl
 
 from recrawl import database
-from recrawl.errors import RecrawlError
+from recrawl.errors import RecrawlError, TransientError
 from recrawl.home import catalog, losses
 from recrawl.home.folder import Home
 from recrawl.home.manifest import Manifest
 from recrawl.home.parts import EMPTY, SCHEMAS, Parts
+from recrawl.storage.places import Place
+from recrawl.storage.remote import Remote
 
 _FAULTS_OF_THE_QUERY = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException, duckdb.DataError)
 
@@ -27,6 +30,10 @@ def connected(home: Home, manifest: Manifest) -> Iterator[duckdb.DuckDBPyConnect
     found = losses.find(parts, manifest.committed_at)
     lost = {table: losses.message(some) for table in SCHEMAS if (some := [x for x in found if x.part.table == table])}
     with TemporaryDirectory() as scratch, database.connect() as db:
+        if isinstance(home.root, Remote):
+            from recrawl.storage.filesystem import BucketFiles
+
+            db.register_filesystem(BucketFiles(home.root.scheme))
         # DuckDB cannot make a view over no files.
         empty = Path(scratch, EMPTY)
         empty.write_bytes(catalog.empty_file(pl.Schema({"key": pl.UInt64})))
@@ -40,18 +47,20 @@ def connected(home: Home, manifest: Manifest) -> Iterator[duckdb.DuckDBPyConnect
         except _FAULTS_OF_THE_QUERY as error:
             raise RecrawlError(str(error)) from None
         except duckdb.Error as error:
+            if fault := re.search(r"\b(Transient|Recrawl)Error: (.*)", str(error)):  # of a bucket
+                raise (TransientError if fault[1] == "Transient" else RecrawlError)(fault[2]) from None
             told = next((message for message in lost.values() if message in str(error)), None)
             raise RecrawlError(told or f"{error}\n{losses.message(losses.find(parts))}".strip()) from None
 
 
-def _give(db: duckdb.DuckDBPyConnection, paths: dict[str, list[Path]], lost: dict[str, str]) -> None:
+def _give(db: duckdb.DuckDBPyConnection, paths: dict[str, list[Place]], lost: dict[str, str]) -> None:
     names = [catalog.folder_name(table) for table in paths]
     literal = [[glob.escape(path.as_posix()) for path in some] for some in paths.values()]
     db.execute("SET VARIABLE recrawl_files = map(?, ?::VARCHAR[][])", [names, literal]).fetchall()
     db.execute("SET VARIABLE recrawl_lost = map(?, ?::VARCHAR[])", [names, [*map(lost.get, paths)]]).fetchall()
 
 
-def query(root: Path, sql: str, flat: bool = False) -> pl.DataFrame:
+def query(root: Place, sql: str, flat: bool = False) -> pl.DataFrame:
     """The result of the last statement. `flat` turns lists, structs and maps into text."""
     home = Home(root)
     with connected(home, home.manifest) as db:

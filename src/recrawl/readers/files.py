@@ -1,20 +1,21 @@
-"""The files that a path, folder or glob names, on disk or in S3."""
+"""The files that a path, folder or glob names, on disk or in a bucket."""
 
 import glob
 import hashlib
-import io
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO
 
-from recrawl.errors import RecrawlError, TransientError
-from recrawl.readers import s3
-from recrawl.readers.s3 import storage_options
+from recrawl.errors import RecrawlError
+from recrawl.storage.credentials import storage_options
+from recrawl.storage.faults import explained
+from recrawl.storage.places import Place, listing, locate
+from recrawl.storage.remote import Remote, Status
 
 __all__ = ["LogFile", "find_files", "short_names", "storage_options"]
 
@@ -26,19 +27,16 @@ _BLOCK_BYTES = 1 << 20
 
 @dataclass(frozen=True, order=True)
 class LogFile:
-    name: str  # an absolute path or an s3:// URL
+    name: str  # an absolute path or an address in a bucket
     stamp: str  # moves when the file is rewritten, and takes no reading to find
 
     @property
-    def in_s3(self) -> bool:
-        return self.name.startswith(s3.SCHEME)
+    def place(self) -> Place:
+        return locate(self.name)
 
     def open(self) -> BinaryIO:
         try:
-            if self.in_s3:
-                remote = s3.filesystem().open_input_file(self.name.removeprefix(s3.SCHEME))
-                return io.BufferedReader(remote, 4 * _BLOCK_BYTES)
-            return Path(self.name).open("rb")
+            return self.place.open("rb")
         except OSError as error:
             raise unreadable(self.name, error) from None
 
@@ -61,18 +59,15 @@ def short_names(files: Sequence[LogFile]) -> list[str]:
 
 def unreadable(name: str, error: OSError) -> RecrawlError:
     """What to raise for an error of the disk or the network."""
-    passing = re.search("NETWORK_CONNECTION|SLOW_DOWN|SERVICE_UNAVAILABLE|INTERNAL_FAILURE", str(error))
-    return (TransientError if passing else RecrawlError)(f"{name}: {error.strerror or error}")
+    return explained(name, error) or RecrawlError(f"{name}: {error.strerror or error}")
 
 
-def find_files(patterns: Iterable[str], base: Path) -> list[LogFile]:
+def find_files(patterns: Iterable[str], base: Place) -> list[LogFile]:
     """Every file that the patterns name, once each, sorted. Relative paths start at `base`."""
     files: set[LogFile] = set()
     for pattern in patterns:
-        if re.match(r"(?!s3:)[a-z][a-z0-9]+://", pattern):
-            raise RecrawlError(f"{pattern}: only paths and s3:// URLs can be read; download it first")
         try:
-            found = list(_in_s3(pattern) if pattern.startswith(s3.SCHEME) else _on_disk(pattern, base))
+            found = list(_named_by(pattern, base)) if pattern.strip() else []
         except OSError as error:
             raise unreadable(pattern, error) from None
         if not found:
@@ -81,10 +76,16 @@ def find_files(patterns: Iterable[str], base: Path) -> list[LogFile]:
     return sorted(files)
 
 
-def _on_disk(pattern: str, base: Path) -> Iterator[LogFile]:
-    if not pattern.strip():
-        return
-    given = Path(pattern).expanduser() if pattern.startswith("~/") else Path(pattern)
+def _named_by(pattern: str, base: Place) -> Iterator[LogFile]:
+    given = locate(pattern)
+    if isinstance(given, Remote):
+        return _in_bucket(given)
+    if isinstance(base, Remote):
+        return _on_disk(given, Path()) if given.is_absolute() else _in_bucket(base / given.as_posix())
+    return _on_disk(given, base)
+
+
+def _on_disk(given: Path, base: Path) -> Iterator[LogFile]:
     if (base / given).exists():
         named = [base / given]
     else:
@@ -108,26 +109,23 @@ def _under(folder: Path) -> Iterator[Path]:
         yield from (Path(parent, name) for name in names if _is_log([name]))
 
 
-def _in_s3(pattern: str) -> Iterator[LogFile]:
-    from pyarrow.fs import FileSelector
-
-    parts = [part for part in pattern.removeprefix(s3.SCHEME).split("/") if part]
+def _in_bucket(pattern: Remote) -> Iterator[LogFile]:
+    parts = pattern.key.split("/") if pattern.key else []
     fixed = next((index for index, part in enumerate(parts) if _WILDCARD.search(part)), len(parts))
-    if not fixed:
-        raise RecrawlError(f"{pattern}: name a bucket, as in s3://bucket/logs/")
-    root, store = "/".join(parts[:fixed]), s3.filesystem()
 
-    def is_named(path: str) -> bool:
-        below = path.split("/")[fixed:]
+    def is_named(file: Place) -> bool:
+        below = str(file).split("/")[3 + fixed :]
         return _matches(below, parts[fixed:]) and _is_log(part for part in below if part not in parts)
 
-    if "*" not in pattern and (exact := store.get_file_info("/".join(parts))).is_file:
-        objects = [exact]
+    if "*" not in pattern.key and pattern.is_file():
+        found: dict[Place, Status] = {pattern: pattern.stat()}
     else:
-        listed = store.get_file_info(FileSelector(root, recursive=True, allow_not_found=True))
-        objects = [each for each in listed if each.is_file and is_named(each.path)]
+        listed = listing(replace(pattern, key="/".join(parts[:fixed]))).items()
+        # Consoles mark a folder with an empty object.
+        folders = {file.parent for file, _ in listed}
+        found = {f: s for f, s in listed if is_named(f) and (s.st_size or (f.suffix and f not in folders))}
     # A listing may give the time more finely than the object itself does.
-    return (LogFile(s3.SCHEME + each.path, f"{each.size}-{each.mtime_ns // 10**9}") for each in objects)
+    return (LogFile(str(file), f"{status.st_size}-{int(status.st_mtime)}") for file, status in found.items())
 
 
 def _matches(parts: list[str], pattern: list[str]) -> bool:

@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import chain
+from pathlib import Path
 from typing import Any, BinaryIO, TextIO, cast
 
 import polars as pl
@@ -21,10 +22,12 @@ from recrawl.readers.columns import layout_of
 from recrawl.readers.conform import Identify, conform_with_examples, flatten
 from recrawl.readers.delimited import Header, find_header, read_delimited, with_decimal_mark
 from recrawl.readers.endings import OpenEnd, Tap, continued
-from recrawl.readers.files import LogFile, storage_options, unreadable
+from recrawl.readers.files import LogFile, unreadable
 from recrawl.readers.json_lines import is_json, read_json
 from recrawl.readers.staging import FAULT, LINE, RESERVED, fault
 from recrawl.settings.logs import Ingest
+from recrawl.storage.faults import reaching
+from recrawl.storage.places import scan_parquet
 from recrawl.tables import REJECTS, TIME_COLUMN, Batch, Table
 from recrawl.transforms.history.urls import identify
 
@@ -113,7 +116,8 @@ def _unpacked(file: LogFile) -> Iterator[BinaryIO]:
 @contextmanager
 def _blamed_on(file: LogFile) -> Iterator[None]:
     try:
-        yield
+        with reaching(file.name):
+            yield
     except TransientError:
         raise
     except RecrawlError as error:
@@ -134,15 +138,14 @@ def _stage(file: LogFile, tap: Tap, table: Table, settings: Ingest, stack: ExitS
 
     head = (start := reopen()).read(_HEAD_BYTES)
     if head.startswith(b"PAR1"):
-        path, gzipped = file.name, isinstance(start, gzip.GzipFile)
+        path, gzipped = file.place, isinstance(start, gzip.GzipFile)
         if gzipped:  # Parquet is read from its end
             unpacked = stack.enter_context(tempfile.NamedTemporaryFile())  # noqa: SIM115
             with writing(unpacked.name):
                 shutil.copyfileobj(reopen(), unpacked)
                 unpacked.flush()
-            path = unpacked.name
-        options = storage_options() if file.in_s3 and not gzipped else None
-        scan = pl.scan_parquet(path, glob=False, storage_options=options, credential_provider=None)
+            path = Path(unpacked.name)
+        scan = scan_parquet([path])
         return _stage_parquet(flatten(scan), table, settings)
     if head.startswith(b"WARC/"):
         from recrawl.readers.warc import read_warc

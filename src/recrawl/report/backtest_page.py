@@ -1,7 +1,6 @@
 """A backtest as tables for a terminal, and as a page with charts."""
 
 from functools import partial
-from pathlib import Path
 
 import polars as pl
 from markupsafe import Markup
@@ -12,6 +11,7 @@ from recrawl.report import charts, words
 from recrawl.report.markup import write_page
 from recrawl.report.outlook import WORTH_SAYING
 from recrawl.report.words import Column, Table
+from recrawl.storage.places import Place
 from recrawl.words import counted
 
 # More lines than these would hide one another. The planner's other policies have their bars and rows.
@@ -70,7 +70,7 @@ def legend(result: Backtest) -> str:
     )
 
 
-def write_backtest(result: Backtest, path: Path, name: str) -> Path:
+def write_backtest(result: Backtest, path: Place, name: str) -> Place:
     mean = result.results.group_by(label="policy").agg(ratio=_RATIO.log().mean().exp()).drop_nulls()
     return write_page(
         path,

@@ -1,7 +1,6 @@
 """Fill a template and write it. Everything is escaped but the charts."""
 
 import re
-from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -10,13 +9,13 @@ from markupsafe import Markup, escape
 from recrawl.errors import RecrawlError
 from recrawl.home.folder import Home
 from recrawl.report import words
-from recrawl.storage.places import write_whole
+from recrawl.storage.places import Place, locate, write_whole
 from recrawl.words import counted, printable
 
 
-def destination(home: Home, out: Path | None, name: str) -> Path:
+def destination(home: Home, out: Place | None, name: str) -> Place:
     """Where a page goes. A slip of the hand must not put it over a log or a file of the home."""
-    path = (out or home.root / name).expanduser().resolve()
+    path = locate(out or home.root / name).resolve()
     if home.owns(path):
         raise RecrawlError(f"{path} is among the home's own files: name another place")
     if path.exists() and path.suffix.lower() not in (".html", ".htm"):
@@ -24,7 +23,7 @@ def destination(home: Home, out: Path | None, name: str) -> Path:
     return path
 
 
-def write_page(path: Path, template: str, **values: Any) -> Path:
+def write_page(path: Place, template: str, **values: Any) -> Place:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("recrawl.report", "."),
         autoescape=True,

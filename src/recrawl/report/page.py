@@ -1,7 +1,6 @@
 """The report: one HTML file that needs no script and no network."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from recrawl.report.markup import destination, write_page
 from recrawl.report.outlook import Outlook, outlook
 from recrawl.report.snapshot import Snapshot
 from recrawl.report.trends import Trend
+from recrawl.storage.places import Place
 from recrawl.transforms.health import bills
 from recrawl.transforms.history.followup import audit_warning
 from recrawl.transforms.tuning import SICK_BELOW
@@ -44,7 +44,7 @@ class Figure:
     chart: Markup | None = None
 
 
-def write_report(home: Home, out: Path | None = None) -> Path:
+def write_report(home: Home, out: Place | None = None) -> Place:
     """Write the report of the home's log and its last plan or what-if, and return its path."""
     path, snapshot = destination(home, out, "report.html"), Snapshot.of(home)
     marts, days = snapshot.marts, snapshot.marts.days

@@ -6,6 +6,7 @@ from datetime import timedelta
 from pydantic import field_validator
 
 from recrawl.settings.base import Duration, Section, Size
+from recrawl.storage.places import locate
 
 # Below this, the figure is far likelier a number of gigabytes with its unit left off.
 _LEAST_MEMORY = 1_000_000
@@ -43,6 +44,5 @@ class Storage(Section):
     @field_validator("publish_to")
     @classmethod
     def _a_folder_or_a_bucket(cls, destination: str | None) -> str | None:
-        if destination and "://" in destination and not re.match(r"s3://[^/]", destination):
-            raise ValueError(f"{destination!r} is neither a folder nor an address such as s3://bucket/plans")
+        locate(destination or "")
         return destination

@@ -4,18 +4,21 @@ It says nothing about what the record holds. A cached file's entries are handed 
 the repeats, so no kill, `forget` or loss of this folder can hide a move.
 """
 
+import io
 import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from hashlib import sha256
-from pathlib import Path
 
 import polars as pl
 
-from recrawl.errors import writing
+from recrawl.errors import TransientError
 from recrawl.settings.sources import Source
 from recrawl.sources.document import Document
+from recrawl.storage.places import Place, listing, save
+
+_OUTLINE = "outline.json"
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ class Outline:
 
 
 class Cache:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Place) -> None:
         self.folder = folder
         folder.mkdir(parents=True, exist_ok=True)
 
@@ -48,39 +51,41 @@ class Cache:
         """Other selectors find other entries in the same files, so they get another folder."""
         return _digest(source.model_dump_json(include={"url", "base_url", "items", "link", "fields", "next"}))
 
-    def path(self, location: str) -> Path:
+    def path(self, location: str) -> Place:
         return self.folder / f"{_digest(location)}.parquet"
 
     def load(self, location: str) -> Copy | None:
         try:
-            entries = pl.read_parquet(self.path(location), glob=False)
-            about = json.loads(pl.read_parquet_metadata(self.path(location))["recrawl"])
+            content = self.path(location).read_bytes()
+            entries = pl.read_parquet(content)
+            about = json.loads(pl.read_parquet_metadata(io.BytesIO(content))["recrawl"])
             document = Document(entries=entries, **about["document"])
             return Copy(document, about["url"], datetime.fromisoformat(about["downloaded_at"]), about["conditions"])
+        except TransientError:
+            raise
         except (OSError, pl.exceptions.PolarsError, KeyError, TypeError, ValueError):
             return None
 
     def save(self, location: str, copy: Copy) -> None:
         document = {name: value for name, value in vars(copy.document).items() if name != "entries"}
         about = json.dumps({**vars(copy), "document": document}, default=str)
-        draft = self.folder / "draft"
-        with writing(self.folder):
-            copy.document.entries.write_parquet(draft, metadata={"recrawl": about})
-        draft.replace(self.path(location))
+        copy.document.entries.write_parquet(file := io.BytesIO(), metadata={"recrawl": about})
+        save(self.path(location), file.getbuffer())
 
-    def keep_only(self, paths: Iterable[Path]) -> None:
-        for path in set(self.folder.glob("*.parquet")) - set(paths):
+    def keep_only(self, paths: Iterable[Place]) -> None:
+        for path in listing(self.folder).keys() - {*paths, self.folder / _OUTLINE}:
             path.unlink()
 
     def load_outline(self) -> Outline:
         try:
-            return Outline(**json.loads((self.folder / "outline.json").read_bytes()))
+            return Outline(**json.loads((self.folder / _OUTLINE).read_bytes()))
+        except TransientError:
+            raise
         except (OSError, TypeError, ValueError):
             return Outline()
 
     def save_outline(self, outline: Outline) -> None:
-        with writing(self.folder):
-            (self.folder / "outline.json").write_text(json.dumps(asdict(outline)))
+        save(self.folder / _OUTLINE, json.dumps(asdict(outline)).encode())
 
 
 def _digest(text: str) -> str:

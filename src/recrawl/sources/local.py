@@ -2,22 +2,24 @@
 
 from collections import deque
 from collections.abc import Iterable
-from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from recrawl.errors import RecrawlError
+from recrawl.errors import RecrawlError, TransientError
 from recrawl.readers.files import LogFile, find_files
 from recrawl.settings.sources import Source
 from recrawl.sources.cache import Copy
 from recrawl.sources.document import INDEXES, Document
 from recrawl.sources.parse import parse_file
 from recrawl.sources.reading import LimitError, Reading
+from recrawl.storage.places import Place
 
 
-def read_local(reading: Reading, base: Path) -> None:
+def read_local(reading: Reading, base: Place) -> None:
     """Fill the reading of a source that is set as a path, folder or glob."""
     try:
         files = find_files([reading.source.url], base)
+    except TransientError:
+        raise
     except RecrawlError as error:
         reading.problems.append(str(error).removeprefix(f"{reading.source.url}: "))
     else:
@@ -60,13 +62,17 @@ def read_files(reading: Reading, files: Iterable[LogFile], look_beside: bool = F
 def open_file(file: LogFile, source: Source) -> Document:
     try:
         return parse_file(file, source.base_url or (None if source.is_local else source.page_url()), source)
+    except TransientError:
+        raise
     except (RecrawlError, OSError) as error:
         return Document("unknown", problem=str(error).removeprefix(f"{file.name}: "))
 
 
 def _beside(file: LogFile, link: str) -> str | None:
     try:
-        beside = Path(file.name).with_name(unquote(urlsplit(link).path.rpartition("/")[2]))
+        beside = file.place.with_name(unquote(urlsplit(link).path.rpartition("/")[2]))
         return str(beside) if beside.is_file() else None
+    except TransientError:
+        raise
     except (OSError, ValueError):
         return None

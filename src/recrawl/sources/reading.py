@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
 from hashlib import sha256
-from pathlib import Path
 
 import polars as pl
 
@@ -13,6 +12,7 @@ from recrawl.settings.sources import Source
 from recrawl.sources.cache import Cache
 from recrawl.sources.document import INDEXES, Document
 from recrawl.sources.paging import is_sibling, place_of
+from recrawl.storage.places import Place
 from recrawl.tables import READS, TIME, Batch
 from recrawl.transforms.history.thinning import FEEDS
 
@@ -34,8 +34,8 @@ class Reading:
         self.requests = self.bytes = self.files = 0
         self.problems: list[str] = []
         self.warnings: list[str] = []
-        self.paths: list[Path] = []
-        self._parts: list[Path] = []
+        self.paths: list[Place] = []
+        self._parts: list[Place] = []
         self._kinds: list[str] = []
         self._filled: Counter[str] = Counter()
         self.entries = 0
@@ -113,7 +113,7 @@ class Reading:
         """The signals, a file at a time, and then the read itself."""
         keys = pl.Series(dtype=pl.UInt64)
         for part in self._parts:
-            entries = pl.read_parquet(part, glob=False)
+            entries = pl.read_parquet(part.read_bytes())
             keys.append(entries["key"])
             yield Batch("signals", _signals(entries, self.source.url, read_at))
         read = {"source": self.source.url, "read_at": read_at, "kind": self.kind, "complete": not self.problems}

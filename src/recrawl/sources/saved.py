@@ -140,5 +140,5 @@ def _selectors_fit(file: LogFile, source: Source) -> bool:
 
 
 def _modified_at(file: LogFile) -> datetime:
-    seconds = int(file.stamp.rpartition("-")[2]) if file.in_s3 else Path(file.name).stat().st_mtime
+    seconds = file.place.stat().st_mtime
     return datetime.fromtimestamp(seconds, UTC)

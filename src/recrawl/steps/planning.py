@@ -1,9 +1,9 @@
 """Make a plan from a home: hand its files to the pipeline, and keep what comes back."""
 
+import io
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
-from pathlib import Path
 from uuid import uuid4
 
 import polars as pl
@@ -20,6 +20,7 @@ from recrawl.steps import folding, publishing
 from recrawl.steps.runner import Runner
 from recrawl.steps.shards import HomeShards
 from recrawl.steps.summary import Summary, summarize
+from recrawl.storage.places import Place, save
 from recrawl.tables import URL_STATS
 from recrawl.transforms import pipeline, tuning
 from recrawl.transforms.cycle import Cycle, in_utc
@@ -41,7 +42,7 @@ class Request:
     budget: str | float | None = None
     as_of: datetime | None = None
     policy: Policy | None = None
-    out: Path | None = None
+    out: Place | None = None
     remaining: bool = False
 
     def budget_under(self, settings: Settings) -> Budget:
@@ -72,7 +73,6 @@ def make_plan(home: Home, request: Request, runner: Runner | None = None) -> Sum
         weighted = pipeline.score_sample(sample, fit, settings, cycle, budget)
         prices = scores.clearing_prices(weighted, budget.amount, settings.policy, cycle.length)
         due = due_in_plan(settings.sources, reads, fit.model.sources, cycle.as_of, cycle.length, Known.of(parts.scan))
-        home.scratch.mkdir(exist_ok=True)
         keep = partial(_keep, home.root, home.scratch, prices, settings)
         made, scored = pipeline.plan(shards, fit, due, settings, cycle, budget, keep, spent)
 
@@ -118,11 +118,16 @@ def _spent_in(cycle: Cycle, parts: Parts, budget: Budget, settings: Settings) ->
 
 
 def _keep(
-    root: Path, scratch: Path, prices: dict[str, float], settings: Settings, scored: pl.DataFrame, offer: Offer
+    root: Place, scratch: Place, prices: dict[str, float], settings: Settings, scored: pl.DataFrame, offer: Offer
 ) -> tuple[Offer, Part]:
     scored = scores.with_revisits(scored, prices, settings.policy, settings.cycle)
     kept = scored.select(*dict.fromkeys([*URL_STATS, *_FACTORS, *_DETAILS, *FACTORS])).cast(URL_STATS)
     # A cluster may run a shard twice, and the second run must not write over what is being read.
     path = scratch / f"offer-{uuid4().hex}.parquet"
-    offer.candidates().write_parquet(path, compression="lz4", statistics=False)
-    return offer._replace(candidates=partial(pl.read_parquet, path, glob=False)), write_part(root, "scores", kept)
+    offer.candidates().write_parquet(file := io.BytesIO(), compression="lz4", statistics=False)
+    save(path, file.getbuffer())
+    return offer._replace(candidates=partial(_set_aside, path)), write_part(root, "scores", kept)
+
+
+def _set_aside(path: Place) -> pl.DataFrame:
+    return pl.read_parquet(path.read_bytes())

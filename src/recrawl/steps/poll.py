@@ -1,18 +1,14 @@
 """Read the configured sources, and put what moved into the record."""
 
 import asyncio
-import shutil
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from itertools import chain, repeat
-from pathlib import Path
 
 import polars as pl
-from filelock import FileLock, Timeout
 
-from recrawl.errors import TransientError
 from recrawl.home.folder import Home
 from recrawl.settings import allowing_private
 from recrawl.settings.sources import Source
@@ -24,6 +20,8 @@ from recrawl.sources.schedule import choose
 from recrawl.sources.shop import Shop
 from recrawl.steps.ingest import ingest_batches
 from recrawl.steps.signals import catalog_of
+from recrawl.storage.locks import locked
+from recrawl.storage.places import Place, remove_folder
 from recrawl.web.client import Client
 from recrawl.web.pauses import Pauses
 from recrawl.words import counted
@@ -54,11 +52,7 @@ def poll(home: Home, allow_private: bool = False, force: bool = False) -> Polled
     """Read each source that is due, or with `force` every one. A broken source is recorded and raises nothing."""
     folder = home.root / "cache" / "sources"
     folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder.with_suffix(".lock"), timeout=0).acquire()
-    except Timeout:
-        raise TransientError(f"another poll of {home.root} is running") from None
-    with lock:
+    with locked(folder.with_suffix(".lock"), f"another poll of {home.root} is running, in"):
         chosen = _choose(home, force)
         # The home is not locked meanwhile: requests can take an hour.
         done, stops = asyncio.run(_read_all(home, folder, chosen, allow_private))
@@ -98,13 +92,13 @@ def _unmatched(chosen: pl.DataFrame, home: Home) -> list[str]:
 
 
 async def _read_all(
-    home: Home, folder: Path, chosen: pl.DataFrame, allow_private: bool
+    home: Home, folder: Place, chosen: pl.DataFrame, allow_private: bool
 ) -> tuple[list[Done], list[str]]:
     """Read what is due, and say of any pattern why not all of its pages were read."""
     settings, turns = allowing_private(home.settings, allow_private), asyncio.Semaphore(SOURCES_AT_ONCE)
     stops: list[str] = []
 
-    async def read(source: Source, cache: Path) -> Reading:
+    async def read(source: Source, cache: Place) -> Reading:
         reading = Reading(source, Cache(cache / Cache.name_for(source) if source.match else cache))
         async with turns:
             if source.is_local:
@@ -137,13 +131,15 @@ async def _read_all(
     return list(chain.from_iterable(done)), stops
 
 
-def _tidy(folder: Path, sources: tuple[Source, ...], readings: list[Reading]) -> None:
+def _tidy(folder: Place, sources: tuple[Source, ...], readings: list[Reading]) -> None:
     """Drop what is cached of files that are no longer listed, and of sources that are no longer set."""
     for reading in readings:
         if not reading.problems:
             reading.cache.keep_only(reading.paths)
-    for unused in set(folder.iterdir()) - {folder / Cache.name_for(source) for source in sources}:
-        shutil.rmtree(unused, ignore_errors=True)
+    used = {Cache.name_for(source) for source in sources}
+    for each in list(folder.iterdir()):
+        if each.name not in used:
+            remove_folder(each)
 
 
 def _recorded(home: Home, sources: list[Source], times: list[datetime]) -> pl.DataFrame:

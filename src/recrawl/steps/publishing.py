@@ -1,6 +1,7 @@
 """Write a plan where fetchers find it, and note it in the record."""
 
 import io
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -8,13 +9,12 @@ from pathlib import Path
 
 import polars as pl
 
-from recrawl.errors import RecrawlError, TransientError
+from recrawl.errors import RecrawlError
 from recrawl.home.folder import Change, Home
 from recrawl.home.parts import write_part
-from recrawl.readers.files import storage_options
 from recrawl.steps import upkeep
 from recrawl.steps.summary import Summary
-from recrawl.storage.places import write_whole
+from recrawl.storage.places import Place, locate, write_whole
 from recrawl.tables import PLAN_STATS
 from recrawl.transforms.cycle import Cycle
 from recrawl.transforms.plan.table import Plan
@@ -23,7 +23,7 @@ SCHEMA_VERSION = "1"
 
 
 def publish(
-    home: Home, change: Change, made: Plan, summary: Summary, cycle: Cycle, policy: str, out: Path | None
+    home: Home, change: Change, made: Plan, summary: Summary, cycle: Cycle, policy: str, out: Place | None
 ) -> Summary:
     """With `out`, the plan is a what-if, and only that file is written."""
     metadata = {
@@ -49,6 +49,7 @@ def publish(
     # A plan that was dated ahead by mistake must not hold back all that follow.
     newer = history["as_of"].filter((history["as_of"] > cycle.as_of) & (history["as_of"] <= datetime.now(UTC)))
     dated = home.plans / f"{made.plan_id}.parquet"
+    home.confirm_lock()
     write_whole(dated, write)
     if not newer.is_empty():
         note = f"a plan as of {newer.sort()[-1]:%F %R} UTC is newer, and stays in {home.latest_plan}"
@@ -65,7 +66,7 @@ def publish(
     change.replace("plan_stats", pl.concat([history.filter(pl.col("plan_id") != made.plan_id), row_frame]))
     change.replace("plan", made.visits)
     if destination := home.settings.storage.publish_to:
-        _copy(made, metadata, destination, home)
+        _copy(write, locate(destination, home.root), [dated.name, home.latest_plan.name])
     write_whole(home.latest_plan, write)
     upkeep.expire_plans(home, change, min(cycle.as_of, datetime.now(UTC)))
     return replace(summary, path=str(home.latest_plan))
@@ -85,18 +86,10 @@ def _note(change: Change, made: Plan, cycle: Cycle) -> None:
     change.swap(superseded, [part.model_copy(update={"first_at": cycle.starts, "last_at": cycle.as_of})])
 
 
-def _copy(made: Plan, metadata: dict[str, str], destination: str, home: Home) -> None:
-    for name in (f"{made.plan_id}.parquet", home.latest_plan.name):
-        if destination.startswith("s3://"):
-            try:
-                url = f"{destination.rstrip('/')}/{name}"
-                made.visits.write_parquet(
-                    url, metadata=metadata, storage_options=storage_options(), credential_provider=None
-                )
-            except (OSError, pl.exceptions.PolarsError) as error:
-                raise TransientError(f"cannot publish to {destination}: {error}") from None
-        elif "://" in destination:
-            raise RecrawlError(f"storage.publish_to: {destination} is neither a folder nor an s3:// address")
-        else:
-            (home.root / destination).mkdir(parents=True, exist_ok=True)
-            write_whole(home.root / destination / name, partial(made.visits.write_parquet, metadata=metadata))
+def _copy(write: Callable[[Path], object], destination: Place, names: list[str]) -> None:
+    try:
+        destination.mkdir(parents=True, exist_ok=True)
+        for name in names:
+            write_whole(destination / name, write)
+    except RecrawlError as error:
+        raise type(error)(f"cannot publish to {destination}: {error}") from None

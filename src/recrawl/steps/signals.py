@@ -3,17 +3,17 @@
 import re
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import polars as pl
 
+from recrawl.errors import TransientError
 from recrawl.home.folder import Home
 from recrawl.home.parts import STATE
 from recrawl.readers.files import LogFile
 from recrawl.sources.catalog import Known, expand
+from recrawl.storage.places import workroom
 from recrawl.tables import READS, Batch, complete
 from recrawl.transforms.history.state import within
 from recrawl.transforms.history.thinning import KEYED_SIGNALS, by_listing, reads_of, thin, under_first_page
@@ -30,10 +30,15 @@ def is_saved_source(file: LogFile) -> bool:
     """Whether a file is a sitemap, feed or listing page, as against a signals table."""
     head = b""
     # A file that cannot be read is left to the table reader, which says why.
-    with suppress(ValueError, OSError, zlib.error), file.open() as stream:
-        head = stream.read(_HEAD_BYTES)
+    try:
+        with file.open() as stream:
+            head = stream.read(_HEAD_BYTES)
         if head.startswith(b"\x1f\x8b"):
             head = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(head, _HEAD_BYTES)
+    except TransientError:
+        raise
+    except (ValueError, OSError, zlib.error):
+        pass
     text = head.decode("utf-8-sig", "replace").lstrip()
     if text.startswith(("{", "[")):
         return not _JSON_TABLE.search(text)
@@ -53,7 +58,7 @@ def saved_batches(home: Home, files: list[LogFile], source: str | None, seen_at:
     """The signals and reads in files that the user's own fetcher saved."""
     from recrawl.sources.saved import read_saved  # the parsers are slow to import, and planning needs none
 
-    with _room(home.scratch) as folder:
+    with workroom(home.scratch) as folder:
         yield from read_saved(files, source, seen_at, home.settings, catalog_of(home), Path(folder))
 
 
@@ -66,7 +71,7 @@ def thin_batches(home: Home, batches: Iterable[Batch]) -> Iterator[Batch]:
     reads: list[pl.DataFrame] = []
     small: list[pl.DataFrame] = []  # a shop's many pages are written together
     rows = 0
-    with _room(home.scratch) as folder:
+    with workroom(home.scratch) as folder:
 
         def set_aside() -> None:
             waiting.append(Path(folder, f"{len(waiting)}.parquet"))
@@ -90,11 +95,6 @@ def thin_batches(home: Home, batches: Iterable[Batch]) -> Iterator[Batch]:
         if waiting or reads:
             new = pl.scan_parquet(waiting, glob=False) if waiting else KEYED_SIGNALS.to_frame().lazy()
             yield from _thinned(home, new, pl.concat([READS.to_frame(), *reads]))
-
-
-def _room(scratch: Path) -> TemporaryDirectory[str]:
-    scratch.mkdir(parents=True, exist_ok=True)
-    return TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True)
 
 
 def _thinned(home: Home, new: pl.LazyFrame, told: pl.DataFrame) -> Iterator[Batch]:

@@ -35,9 +35,8 @@ def expire_plans(home: Home, change: Change, as_of: datetime) -> None:
     planned = sorted(change.parts.of("planned"), key=lambda part: part.last_at or oldest)
     change.swap(part for part in planned[: -PLANS_FOLLOWED - 1] if part.last_at and part.last_at < oldest)
     for file in home.plans.iterdir():
-        if (named := _PLAN_FILE.fullmatch(file.name)) and datetime.fromisoformat(named[1]) < oldest.replace(
-            microsecond=0
-        ):
+        named = _PLAN_FILE.fullmatch(file.name)
+        if named and datetime.fromisoformat(named[1]) < oldest.replace(microsecond=0):
             file.unlink()
 
 

@@ -3,7 +3,8 @@
 import os
 import socket
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from threading import Event, Lock, Thread
@@ -12,7 +13,7 @@ from uuid import uuid4
 
 import filelock
 
-from recrawl.errors import RecrawlError, TransientError, writing
+from recrawl.errors import RecrawlError, TransientError
 from recrawl.storage.places import Place
 from recrawl.storage.remote import OvertakenError, Remote, Version
 
@@ -21,12 +22,19 @@ _RENEWALS_A_LEASE = 6
 
 
 class HeldError(TransientError):
-    """Its text says who holds the lock."""
+    """Another process has the lock."""
 
 
-def lock_at(place: Place) -> "DiskLock | Lease":
-    """A context manager, which raises `HeldError` rather than wait."""
-    return Lease(place) if isinstance(place, Remote) else DiskLock(place)
+@contextmanager
+def locked(place: Place, refusal: str) -> Iterator["DiskLock | Lease"]:
+    """Rather than wait, raises `HeldError`: the refusal, and then who the holder is."""
+    lock = Lease(place) if isinstance(place, Remote) else DiskLock(place)
+    with ExitStack() as held:
+        try:
+            held.enter_context(lock)
+        except HeldError as holder:
+            raise HeldError(f"{refusal} {holder}") from None
+        yield lock
 
 
 class DiskLock:
@@ -40,7 +48,7 @@ class DiskLock:
             self._lock.acquire()
         except filelock.Timeout:
             raise HeldError(self._holder.read_text("utf-8") if self._holder.exists() else "another process") from None
-        with suppress(OSError), writing(self._holder):  # a full disk must not stop the sweep that frees it
+        with suppress(OSError):  # a full disk must not stop the sweep that frees it
             self._holder.write_text(_this_process(), encoding="utf-8")
 
     def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:

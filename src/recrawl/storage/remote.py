@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
-from typing import Any, BinaryIO, Literal, NamedTuple
+from typing import Any, BinaryIO, Literal, NamedTuple, cast
 
 from recrawl.errors import RecrawlError, TransientError
 from recrawl.storage import faults
@@ -64,9 +64,6 @@ class Remote:
     def with_suffix(self, suffix: str) -> "Remote":
         return self.with_name(self.name.removesuffix(self.suffix) + suffix)
 
-    def is_relative_to(self, other: object) -> bool:
-        return f"{self}/".startswith(f"{other}/")
-
     def resolve(self) -> "Remote":
         return self
 
@@ -88,6 +85,11 @@ class Remote:
         with self._request() as store:
             return bool(next(iter(store.list(self.key or None, chunk_size=1)), None))
 
+    def iterdir(self) -> Iterator["Remote"]:
+        with self._request() as store:
+            found = store.list_with_delimiter(self.key or None)
+        return (replace(self, key=key) for key in (*found["common_prefixes"], *(o["path"] for o in found["objects"])))
+
     def listing(self) -> dict["Remote", Status]:
         """Every object below this prefix."""
         with self._request() as store:
@@ -106,8 +108,8 @@ class Remote:
             version = _version(got.meta)
             return bytes(got.bytes()), version
 
-    def open(self, mode: Literal["rb"] = "rb") -> BinaryIO:
-        return io.BufferedReader(_Reader(self), _READ_AHEAD_BYTES)
+    def open(self, mode: Literal["rb"] = "rb", buffering: int = _READ_AHEAD_BYTES) -> BinaryIO:
+        return io.BufferedReader(_Reader(self), buffering) if buffering else cast(BinaryIO, _Reader(self))
 
     def write_bytes(self, data: bytes | Path) -> None:
         """A reader finds the old object or the new one."""

@@ -1,18 +1,16 @@
 """The pauses that hosts have asked for, kept so that every later poll and fetch of a home keeps them too."""
 
 import json
-import os
 import time
 from contextlib import suppress
-from pathlib import Path
 
-from recrawl.errors import writing
+from recrawl.storage.places import Place, save
 
 
 class Pauses:
     """With no `home`, nothing is kept."""
 
-    def __init__(self, home: Path | None = None) -> None:
+    def __init__(self, home: Place | None = None) -> None:
         self._path = home and home / "fetching" / "pauses.json"
         self._until = self._load()
 
@@ -21,15 +19,11 @@ class Pauses:
 
     def keep(self, host: str, seconds: float) -> None:
         if self._path is not None:
-            self._path.parent.mkdir(exist_ok=True)
-            draft = self._path.with_suffix(f".{os.getpid()}.tmp")
-            with writing(draft):
-                draft.write_text(json.dumps(self._load() | {host: time.time() + seconds}))
-            draft.replace(self._path)
+            save(self._path, json.dumps(self._load() | {host: time.time() + seconds}).encode())
 
     def _load(self) -> dict[str, float]:
         if self._path is not None:
-            with suppress(FileNotFoundError, ValueError):
+            with suppress(FileNotFoundError, json.JSONDecodeError, UnicodeDecodeError):
                 kept = json.loads(self._path.read_bytes())
                 return {host: until for host, until in kept.items() if until > time.time()}
         return {}
