@@ -13,9 +13,10 @@ from loopback import Site
 from moto.server import ThreadedMotoServer
 
 from recrawl.errors import RecrawlError
-from recrawl.readers.files import find_files, storage_options
+from recrawl.readers.files import find_files
 from recrawl.readers.table import read_table
 from recrawl.settings.logs import Ingest
+from recrawl.storage.credentials import storage_options
 
 LOG = pl.DataFrame({"url": "https://a.example/", "fetched_at": datetime(2024, 3, 1, tzinfo=UTC), "status": 200})
 LOGS = ["logs/a [1].csv", "logs/b.parquet", "logs/day=2/c.csv.gz", "logs/day=2/d.warc"]
@@ -91,7 +92,7 @@ def test_keys_prefixes_and_globs_in_s3(bucket, tmp_path, pattern):
     "pattern", ["", "nothing", "logs/*.xml", "https://a.example/log.csv", "s3://", "s3://crawl/log", "s3://absent/x"]
 )
 def test_a_pattern_that_names_nothing_is_an_error(bucket, folder, pattern):
-    with pytest.raises(RecrawlError, match=r"no files found|only paths|name a bucket"):
+    with pytest.raises(RecrawlError, match=r"no files found|only paths|no bucket|name a bucket"):
         find_files(["logs", pattern], folder)
 
 

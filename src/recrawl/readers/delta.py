@@ -12,9 +12,10 @@ import pyarrow as pa
 from recrawl.errors import RecrawlError
 from recrawl.readers.columns import filling_gaps, layout_of
 from recrawl.readers.conform import flatten
-from recrawl.readers.files import storage_options, unreadable
+from recrawl.readers.files import unreadable
 from recrawl.readers.live import News, chunks, extra
 from recrawl.settings.logs import Ingest
+from recrawl.storage.credentials import storage_options
 from recrawl.tables import TIME_COLUMN, Table
 
 
@@ -40,7 +41,7 @@ class DeltaTable:
             raise unreadable(self.name, OSError(f"the Delta table cannot be read: {error}")) from None
 
     def _open(self, deltalake: Any, version: int | None = None) -> Any:
-        options = storage_options() if "://" in self.name else None
+        options = storage_options(self.name.partition("://")[0]) if "://" in self.name else None
         try:
             return deltalake.DeltaTable(self.name, version, options)
         except OSError as error:

@@ -12,12 +12,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from recrawl.errors import RecrawlError
-from recrawl.storage.credentials import storage_options
 from recrawl.storage.faults import explained
 from recrawl.storage.places import Place, listing, locate
 from recrawl.storage.remote import Remote, Status
-
-__all__ = ["LogFile", "find_files", "short_names", "storage_options"]
 
 _WILDCARD = re.compile(r"[*?\[]")
 # Hidden files, markers such as _SUCCESS, Office's lock files, and files that are still being written.

@@ -10,6 +10,7 @@ from recrawl.readers.databases import database_at
 from recrawl.readers.delta import DeltaTable
 from recrawl.readers.files import LogFile, find_files
 from recrawl.readers.live import LiveTable
+from recrawl.storage.places import Place, locate
 
 # What the folder of each kind of table holds. Delta is first, since it can also write the others' metadata.
 _MARKERS = {"Delta": "_delta_log", "Hudi": ".hoodie/hoodie.properties", "Iceberg": "metadata/*.metadata.json*"}
@@ -23,15 +24,15 @@ class Found(NamedTuple):
     refusals: list[str]
 
 
-def find(path: str, base: Path) -> Found:
+def find(path: str, base: Place) -> Found:
     """A lake's files are never read loose: among them are rows that were deleted, replaced or never committed."""
-    if database := database_at(path, base):
+    if database := database_at(path, base if isinstance(base, Path) else Path.cwd()):
         return Found([], [database], [])
     files = find_files([path], base)
     lakes = _lakes(files)
     inside = tuple(f"{root}/" for root in lakes)
     found = Found([file for file in files if not file.name.startswith(inside)], [], [])
-    named = (path if "://" in path else str((base / Path(path).expanduser()).resolve())).rstrip("/*") if lakes else ""
+    named = str(locate(path, base).resolve()).rstrip("/*") if lakes else ""
     for root, kind in lakes.items():
         if kind != "Delta":
             found.refusals.append(f"{root}: {kind} tables cannot be read: export this one as Parquet or Delta")
