@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import polars as pl
+
 from recrawl.home.folder import Home
 from recrawl.steps.ingest import ingest
 
@@ -26,23 +28,30 @@ class Cliff:
     plain: Case
 
 
-def csv_logs(folder: Path, files: int, joined: bool = False) -> Callable[[], object]:
+def small_logs(write: Callable[..., object], folder: Path, files: int, joined: bool = False) -> Callable[[], object]:
     """Logs of 20 rows each, or all of their rows in one."""
-    texts = [
-        "".join(
-            f"https://h{row % 7}.example/item/{row % 1000},{1_700_000_000 + row},200,{row // 3000:016x},900\n"
-            for row in range(20 * file, 20 * file + 20)
-        )
-        for file in range(files)
-    ]
+    row = pl.int_range(20 * files)
+    rows = pl.select(
+        url=pl.format("https://h{}.example/item/{}", row % 7, row % 1000),
+        fetched_at=1_700_000_000 + row,
+        status=200,
+        content_hash=(row // 3000).cast(pl.String).str.zfill(16),
+        bytes=900,
+    )
     (folder / "logs").mkdir()
-    for number, text in enumerate(["".join(texts)] if joined else texts):
-        (folder / "logs" / f"{number:06}.csv").write_text("url,fetched_at,status,content_hash,bytes\n" + text)
+    for number, some in enumerate([rows] if joined else rows.iter_slices(20)):
+        write(some, folder / "logs" / f"{number:06}")
     return partial(ingest, Home.open(folder / "home", create=True), [folder / "logs"])
 
 
+def small_files(write: Callable[..., object]) -> Cliff:
+    return Cliff(3000, "file", partial(small_logs, write), partial(small_logs, write, joined=True))
+
+
 CLIFFS = {
-    "small-files": Cliff(3000, "file", csv_logs, partial(csv_logs, joined=True)),
+    "small-files": small_files(pl.DataFrame.write_csv),
+    "small-json": small_files(pl.DataFrame.write_ndjson),
+    "small-parquet": small_files(pl.DataFrame.write_parquet),
 }
 
 

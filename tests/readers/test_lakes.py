@@ -1,4 +1,8 @@
+import base64
+import json
 import shutil
+import string
+import struct
 import sys
 from datetime import UTC, datetime
 
@@ -69,6 +73,24 @@ def test_only_new_files_are_read_whatever_the_type_of_the_times(crawl, tmp_path,
         deltalake.write_deltalake(tmp_path / "lake", day(number).with_columns(time), mode="append")
         assert ingest(crawl.home, [tmp_path / "lake"]).rows == 4
     assert held(crawl) == rows_of(day(1), day(2))
+
+
+def test_rows_struck_out_by_a_deletion_vector_are_taken_back(crawl, tmp_path):
+    lake, rows = tmp_path / "lake", pl.concat([day(1), day(2)])
+    deltalake.write_deltalake(lake, rows, configuration={"delta.enableDeletionVectors": "true"})
+    ingest(crawl.home, [lake])
+    # deltalake writes no vectors, so here is a commit with one: a Roaring bitmap of rows 1 and 6, in Z85.
+    bitmap = struct.pack("<IQIIIHHIHH", 1681511377, 1, 0, 12346, 1, 0, 1, 16, 1, 6)
+    letters = f"{string.digits}{string.ascii_uppercase}{string.ascii_lowercase}!#$%&()*+-;<=>?@^_`{{|}}~"
+    z85 = str.maketrans(letters, f"{string.digits}{string.ascii_letters}.-:+=^!/*?&<>()[]{{}}@%$#")
+    text = base64.b85encode(bitmap).decode().translate(z85)
+    vector = {"storageType": "i", "pathOrInlineDv": text, "sizeInBytes": len(bitmap), "cardinality": 2}
+    actions = map(json.loads, (lake / "_delta_log" / f"{0:020}.json").read_text().splitlines())
+    [file] = [action["add"] for action in actions if "add" in action]
+    commit = [{"remove": {"path": file["path"], "dataChange": True}}, {"add": file | {"deletionVector": vector}}]
+    (lake / "_delta_log" / f"{1:020}.json").write_text("\n".join(map(json.dumps, commit)))
+    assert "took back 2 rows" in ingest(crawl.home, [lake]).warnings[0]
+    assert held(crawl) == rows_of(rows[[0, 2, 3, 4, 5, 7]])
 
 
 def test_history_outlives_a_table_s_retention_and_its_log(crawl, tmp_path):
