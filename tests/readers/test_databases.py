@@ -15,8 +15,10 @@ from crawls import Crawl
 from recrawl.errors import RecrawlError, TransientError
 from recrawl.flows.checks import open_home
 from recrawl.settings.logs import Ingest
+from recrawl.steps.forget import forget
 from recrawl.steps.ingest import ingest
 from recrawl.steps.planning import Request
+from recrawl.steps.runner import Runner
 
 PASSWORD = "open-sesame"
 
@@ -144,6 +146,22 @@ def test_mistakes_are_named_and_nothing_is_written(crawl, db):
         assert message in failure
         assert PASSWORD not in failure
     assert ingest(crawl.home, [f"{db.address}#FETCHES"]).rows == 1
+
+
+def test_a_table_is_forgotten_by_its_database_s_address(crawl, db):
+    db.log(1)
+    ingest(crawl.home, [f"{db.address}#fetches"])
+    assert forget(crawl.home, [db.address], (None, None), None, Runner(crawl.home.settings.compute)) == 1
+    assert ingest(crawl.home, [f"{db.address}#fetches"], nightly=True).rows == 0
+
+
+@pytest.mark.parametrize("db", ["duckdb", "postgresql"], indirect=True)
+def test_types_that_files_lack_are_read_or_named(crawl, db):
+    db.log(1)
+    assert ingest(crawl.home, [f"{db.address}#SELECT *, gen_random_uuid() AS hash FROM fetches"]).rows == 1
+    for column in ("INTERVAL '1 second' AS elapsed_ms", "url::int AS bytes"):
+        [failure] = ingest(crawl.home, [f"{db.address}#SELECT *, {column} FROM fetches"]).failures
+        assert column in failure
 
 
 def test_a_column_of_sqlite_may_mix_types(crawl, tmp_path):

@@ -4,10 +4,12 @@ import os
 import subprocess
 import sys
 from datetime import UTC, datetime
+from pathlib import Path
 
 import boto3
 import polars as pl
 import pytest
+from crawls import Crawl
 from log_files import warc_record
 from loopback import Site
 from moto.server import ThreadedMotoServer
@@ -16,6 +18,7 @@ from recrawl.errors import RecrawlError
 from recrawl.readers.files import find_files
 from recrawl.readers.table import read_table
 from recrawl.settings.logs import Ingest
+from recrawl.steps.ingest import ingest
 from recrawl.storage.credentials import storage_options
 
 LOG = pl.DataFrame({"url": "https://a.example/", "fetched_at": datetime(2024, 3, 1, tzinfo=UTC), "status": 200})
@@ -121,6 +124,19 @@ def test_every_format_reads_from_s3_as_from_disk(bucket, folder):
         for file in (remote, local):
             [batch] = read_table(file, "fetches", Ingest())
             assert batch.rows[LOG.columns].rows() == LOG.rows()
+
+
+def test_a_delta_table_in_s3_is_read_with_the_same_keys(bucket, tmp_path):
+    deltalake, crawl = pytest.importorskip("deltalake"), Crawl(tmp_path / "home")
+    bucket.create_bucket(Bucket="lakes")
+    for day in (1, 2):
+        rows = LOG.with_columns(fetched_at=datetime(2024, 3, day, tzinfo=UTC))
+        deltalake.write_deltalake(tmp_path / "lake", rows, mode="append", partition_by=["status"])
+        for file in filter(Path.is_file, (tmp_path / "lake").rglob("*")):
+            bucket.put_object(Bucket="lakes", Key=file.relative_to(tmp_path).as_posix(), Body=file.read_bytes())
+        intake = ingest(crawl.home, ["s3://lakes/lake/"])
+        assert (intake.rows, intake.failures) == (1, [])
+    assert {each.name for each in crawl.home.manifest.ingests} == {"s3://lakes/lake"}
 
 
 def test_polars_writes_to_s3_with_the_storage_options(bucket, tmp_path):

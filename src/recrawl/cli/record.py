@@ -34,7 +34,7 @@ def init(home: HomeOption = Path()) -> None:
 
 @app.command()
 def ingest(
-    paths: Annotated[list[str], typer.Argument(metavar="PATH", help="Files, folders, globs or s3:// addresses.")],
+    paths: Annotated[list[str], typer.Argument(metavar="PATH", help="Files, folders, globs, buckets or databases.")],
     table: Annotated[TableName, typer.Option(help="What the files hold.", case_sensitive=False)] = "fetches",
     source: Annotated[str | None, typer.Option(help="The URL that a saved sitemap, feed or listing came from.")] = None,
     seen_at: Annotated[str | None, typer.Option(help="When it was saved.", show_default="the file's time")] = None,

@@ -12,16 +12,15 @@ import polars as pl
 
 from recrawl.errors import RecrawlError
 from recrawl.readers import cdx, hive
-from recrawl.readers import table as tables
 from recrawl.readers.columns import Layout, layout_of
 from recrawl.readers.conform import conform, flatten
 from recrawl.readers.delimited import Header, find_header, read_delimited, with_decimal_mark
-from recrawl.readers.endings import OpenEnd, Tap
+from recrawl.readers.endings import OpenEnd
 from recrawl.readers.files import LogFile
 from recrawl.readers.hashes import SAMPLE_ROWS
 from recrawl.readers.json_lines import MAX_KEYS, is_json, read_json
 from recrawl.readers.staging import LINE, RESERVED
-from recrawl.readers.table import with_undecodable_marked
+from recrawl.readers.table import PARQUET, opening_of, plain_lines, small_content, with_undecodable_marked
 from recrawl.readers.times import needs_its_file
 from recrawl.settings.logs import Ingest
 from recrawl.tables import REJECTS
@@ -49,12 +48,12 @@ class Small(ABC):
             return None
         settings = hive.settings_for(file, settings)
         try:
-            if content.startswith(b"PAR1"):
+            if content.startswith(PARQUET):
                 return _Parquet.of_bytes(content, settings)
             lines, open_end = plain_lines(content)
             if not 0 < len(lines) <= SMALL_LINES:
                 return None
-            return (_JsonLines if is_json(tables._opening(lines)) else _Csv).of_lines(lines, open_end, settings)
+            return (_JsonLines if is_json(opening_of(lines)) else _Csv).of_lines(lines, open_end, settings)
         except (ValueError, RecursionError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
             return None
 
@@ -126,23 +125,6 @@ class _Parquet(Small):
     @classmethod
     def joined(cls, files: Sequence[Self]) -> pl.DataFrame:
         return pl.concat([file.frame for file in files], rechunk=True).with_row_index(LINE, 1)
-
-
-def small_content(file: LogFile, most_bytes: int) -> bytes | None:
-    """All of a file that unpacks to at most this size."""
-    with tables._blamed_on(file), tables._unpacked(file) as stream:
-        content = stream.read(most_bytes + 1)
-    return content if len(content) <= most_bytes else None
-
-
-def plain_lines(content: bytes) -> tuple[list[str], OpenEnd | None]:
-    """The lines and end of what can only be CSV or JSON. Anything else has no lines."""
-    if content.startswith((b"WARC/", *tables._OTHER_FORMATS)) or b"\0" in content:
-        return [], None
-    tap = Tap(io.BytesIO(content))
-    lines = tables._text(io.BufferedReader(tap)).read().split("\n")
-    opening = tables._opening(lines)
-    return (lines, tap.open_end) if opening and not tables._archive_reader(opening) else ([], None)
 
 
 def _text(lines: list[str]) -> str:

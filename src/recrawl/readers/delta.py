@@ -12,10 +12,10 @@ import pyarrow as pa
 from recrawl.errors import RecrawlError
 from recrawl.readers.columns import filling_gaps, layout_of
 from recrawl.readers.conform import flatten
-from recrawl.readers.files import unreadable
 from recrawl.readers.live import News, chunks, extra
 from recrawl.settings.logs import Ingest
 from recrawl.storage.credentials import storage_options
+from recrawl.storage.faults import explained
 from recrawl.tables import TIME_COLUMN, Table
 
 
@@ -37,15 +37,20 @@ class DeltaTable:
             else:
                 rows = now.scan(columns, None if added is None else _from_earliest(added, time))
                 yield News(latest, chunks(pa.RecordBatchReader.from_stream(rows)), whole=added is None)
-        except (deltalake.exceptions.DeltaError, pa.ArrowException, FileNotFoundError) as error:
-            raise unreadable(self.name, OSError(f"the Delta table cannot be read: {error}")) from None
+        except (deltalake.exceptions.DeltaError, pa.ArrowException) as error:
+            raise self._explained(error) from None
 
     def _open(self, deltalake: Any, version: int | None = None) -> Any:
-        options = storage_options(self.name.partition("://")[0]) if "://" in self.name else None
         try:
-            return deltalake.DeltaTable(self.name, version, options)
+            return deltalake.DeltaTable(self.name, version, _options(self.name))
         except OSError as error:
-            raise unreadable(self.name, error) from None
+            raise self._explained(error) from None
+
+    def _explained(self, error: Exception) -> RecrawlError:
+        """deltalake blames its object store for a damaged file too, which no retry would mend."""
+        of_a_request = re.search("Error performing|sending request|response body", str(error))
+        told = explained(self.name, error) if of_a_request else None
+        return told or RecrawlError(f"the Delta table cannot be read: {' '.join(str(error).split())[:500]}")
 
     def _added_since(self, deltalake: Any, now: Any, mark: str | None) -> pl.DataFrame | None:
         """The files that hold every new row. None if rows may also have been changed or deleted."""
@@ -60,6 +65,17 @@ class DeltaTable:
         if before["file"].is_in(files["file"].implode()).all() or _only_grew(now, now.version() - int(version)):
             return files.join(before, on="file", how="anti")
         return None
+
+
+def _options(name: str) -> dict[str, str] | None:
+    scheme, remote, _ = name.partition("://")
+    options = storage_options(scheme) if remote else None
+    if options and scheme == "s3":
+        # Unless it is given an endpoint, deltalake looks for credentials and a region itself, in the cloud's metadata.
+        region = options["aws_region"]
+        amazon = f"https://s3.{region}.amazonaws.com{'.cn' if region.startswith('cn-') else ''}"
+        options["aws_endpoint"] = options.pop("aws_endpoint_url", amazon)
+    return options
 
 
 def _columns(delta: Any, table: Table, settings: Ingest) -> tuple[list[str], str | None]:

@@ -29,10 +29,10 @@ def find(path: str, base: Place) -> Found:
     if database := database_at(path, base if isinstance(base, Path) else Path.cwd()):
         return Found([], [database], [])
     files = find_files([path], base)
-    lakes = _lakes(files)
+    named = str(locate(path, base).resolve()).rstrip("/*")
+    lakes = _lakes(files, named)
     inside = tuple(f"{root}/" for root in lakes)
     found = Found([file for file in files if not file.name.startswith(inside)], [], [])
-    named = str(locate(path, base).resolve()).rstrip("/*") if lakes else ""
     for root, kind in lakes.items():
         if kind != "Delta":
             found.refusals.append(f"{root}: {kind} tables cannot be read: export this one as Parquet or Delta")
@@ -43,7 +43,7 @@ def find(path: str, base: Place) -> Found:
     return found
 
 
-def _lakes(files: list[LogFile]) -> dict[str, str]:
+def _lakes(files: list[LogFile], named: str) -> dict[str, str]:
     """The folder and kind of each table that any of the files is in."""
 
     @cache
@@ -53,7 +53,9 @@ def _lakes(files: list[LogFile]) -> dict[str, str]:
             return None
         if outer := around(parent):
             return outer
-        kinds = (kind for kind, marker in _MARKERS.items() if "=" not in name and _exists(f"{folder}/{marker}"))
+        if "=" in name and "://" in folder and len(folder) > len(named):  # thousands, at several requests each
+            return None
+        kinds = (kind for kind, marker in _MARKERS.items() if _exists(f"{folder}/{marker}"))
         return next(((folder, kind) for kind in kinds), None)
 
     telling = (file.name for file in files if file.name.endswith(_DATA) or _METADATA.search(file.name))

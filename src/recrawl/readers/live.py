@@ -46,13 +46,17 @@ def extra(module: str, name: str, needed_by: str) -> Any:
 def chunks(stream: Iterable[pa.RecordBatch]) -> Iterator[pl.DataFrame]:
     """Drivers give a few thousand rows at a time, and each frame becomes a file of the record."""
     held, rows = [], 0
-    for batch in stream:
-        held.append(batch)
-        if (rows := rows + batch.num_rows) >= CHUNK_ROWS:
+    try:
+        for batch in stream:
+            held.append(batch)
+            if (rows := rows + batch.num_rows) >= CHUNK_ROWS:
+                yield pl.DataFrame(pa.Table.from_batches(held))
+                held, rows = [], 0
+        if rows:
             yield pl.DataFrame(pa.Table.from_batches(held))
-            held, rows = [], 0
-    if rows:
-        yield pl.DataFrame(pa.Table.from_batches(held))
+    except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        # Or a fault of the source could not be told from one of the home's disk.
+        raise pa.ArrowException(str(error)) from None
 
 
 def read_news(news: News, table: Table, settings: Ingest, identify: Identify, first: bool) -> Iterator[Batch]:

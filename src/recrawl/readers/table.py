@@ -17,10 +17,10 @@ import polars as pl
 import pyarrow as pa
 
 from recrawl.errors import RecrawlError, TransientError, writing
-from recrawl.readers import cdx, heritrix
+from recrawl.readers import cdx, heritrix, hive
 from recrawl.readers.columns import layout_of
 from recrawl.readers.conform import Identify, conform_with_examples, flatten
-from recrawl.readers.delimited import Header, find_header, read_delimited, with_decimal_mark
+from recrawl.readers.delimited import find_header, read_delimited, with_decimal_mark
 from recrawl.readers.endings import OpenEnd, Tap, continued
 from recrawl.readers.files import LogFile, unreadable
 from recrawl.readers.json_lines import is_json, read_json
@@ -32,6 +32,7 @@ from recrawl.tables import REJECTS, TIME_COLUMN, Batch, Table
 from recrawl.transforms.history.urls import identify
 
 CHUNK_ROWS = 1_000_000
+PARQUET = b"PAR1"
 _HEAD_BYTES = 256_000
 _GZIP = b"\x1f\x8b"
 _OTHER_FORMATS = {
@@ -40,7 +41,7 @@ _OTHER_FORMATS = {
     b"\x28\xb5\x2f\xfd": "compressed with zstd: unpack it, or use gzip",
     b"\xfd7zXZ": "compressed with xz: unpack it, or use gzip",
     b"BZh9": "compressed with bzip2: unpack it, or use gzip",
-    b"SQLite format": "an SQLite database: export the table as CSV or Parquet",
+    b"SQLite format": "an SQLite database, which is read only from a disk and by its own name, as in crawl.db#fetches",
     b"<": "XML or HTML, not a table: a sitemap or feed belongs under [[sources]] in the settings",
 }
 # Archives have names of their own and keep UTC, whatever the settings say of the user's logs.
@@ -60,7 +61,7 @@ def read_table(
     usable, first_reject, last = False, None, {}
     with _blamed_on(file), ExitStack() as stack:
         tap = Tap(stack.enter_context(_unpacked(file)))
-        frames, settings = _stage(file, tap, table, settings, stack)
+        frames, settings = _stage(file, tap, table, hive.settings_for(file, settings), stack)
         for frame in frames:
             if frame.is_empty():
                 continue
@@ -90,19 +91,21 @@ def ends_continued(file: LogFile, ends: Mapping[int, set[int]]) -> list[tuple[in
         return list(continued(stream, ends))
 
 
-def small_csv(file: LogFile, most_bytes: int, settings: Ingest) -> tuple[Header, list[str], OpenEnd | None] | None:
-    """The header, lines and end of a file that is a CSV log of at most this size."""
+def small_content(file: LogFile, most_bytes: int) -> bytes | None:
+    """All of a file that unpacks to at most this size."""
     with _blamed_on(file), _unpacked(file) as stream:
         content = stream.read(most_bytes + 1)
-        if len(content) > most_bytes or content.startswith((b"PAR1", b"WARC/", *_OTHER_FORMATS)) or b"\0" in content:
-            return None
-        tap = Tap(io.BytesIO(content))
-        lines = _text(io.BufferedReader(tap)).read().split("\n")
-        opening = _opening(lines)
-        if not opening or _archive_reader(opening) or is_json(opening):
-            return None
-        header = find_header(lines, "fetches", settings)
-    return None if cdx.is_common_crawl(header.names) else (header, lines, tap.open_end)
+    return content if len(content) <= most_bytes else None
+
+
+def plain_lines(content: bytes) -> tuple[list[str], OpenEnd | None]:
+    """The lines and end of what can only be CSV or JSON. Anything else has no lines."""
+    if content.startswith((b"WARC/", *_OTHER_FORMATS)) or b"\0" in content:
+        return [], None
+    tap = Tap(io.BytesIO(content))
+    lines = _text(io.BufferedReader(tap)).read().split("\n")
+    opening = opening_of(lines)
+    return (lines, tap.open_end) if opening and not _archive_reader(opening) else ([], None)
 
 
 @contextmanager
@@ -137,7 +140,7 @@ def _stage(file: LogFile, tap: Tap, table: Table, settings: Ingest, stack: ExitS
         return stack.enter_context(_unpacked(file))
 
     head = (start := reopen()).read(_HEAD_BYTES)
-    if head.startswith(b"PAR1"):
+    if head.startswith(PARQUET):
         path, gzipped = file.place, isinstance(start, gzip.GzipFile)
         if gzipped:  # Parquet is read from its end
             unpacked = stack.enter_context(tempfile.NamedTemporaryFile())  # noqa: SIM115
@@ -154,6 +157,8 @@ def _stage(file: LogFile, tap: Tap, table: Table, settings: Ingest, stack: ExitS
     for magic, what in _OTHER_FORMATS.items():
         if head.startswith(magic) and not head.startswith(b"<http"):
             raise RecrawlError(f"this is {what}")
+    if head[8:12] == b"DUCK":
+        raise RecrawlError("this is a DuckDB database, which is read only from a disk and by its own name")
     if b"\0" in head[:8] or head.count(b"\0") > len(head) // 10:
         raise RecrawlError("not UTF-8 text, Parquet or WARC; if it is text, save it as UTF-8")
     stream = _text(io.BufferedReader(tap, _HEAD_BYTES))
@@ -171,7 +176,7 @@ def with_undecodable_marked(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(fault(broken, "not UTF-8 text"))
 
 
-def _opening(head: list[str]) -> list[str]:
+def opening_of(head: list[str]) -> list[str]:
     """A few lines, since a log that was rotated or cut may open with half of one."""
     return [line.strip() for line in head if line.strip() and not line.startswith("#")][:3]
 
@@ -188,7 +193,7 @@ def _archive_reader(opening: list[str]) -> Callable[[TextIO], Iterator[pl.DataFr
 def _stage_text(head: list[str], stream: io.TextIOWrapper, table: Table, settings: Ingest) -> Staged:
     if not any(line.strip() for line in head):
         raise RecrawlError("the file is empty")
-    opening = _opening(head)
+    opening = opening_of(head)
     if reader := _archive_reader(opening):
         return _archive(reader(stream), table)
     if is_json(opening):

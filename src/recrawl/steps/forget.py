@@ -10,6 +10,7 @@ from recrawl.home import losses
 from recrawl.home.folder import Home
 from recrawl.home.manifest import Ingested, Span
 from recrawl.home.parts import RECORD
+from recrawl.readers.databases import database_at
 from recrawl.steps import folding
 from recrawl.steps.removing import during, remove, restore_signals
 from recrawl.steps.runner import Runner
@@ -58,9 +59,12 @@ def forget(home: Home, files: Sequence[str], span: Span, table: Table | None, ru
 def _named(ledger: list[Ingested], files: Sequence[str]) -> list[Ingested]:
     """Every version of the files, and their copies under other names. The files themselves may be long gone."""
     names = set()
-    for file in files:
+    for given in files:
+        database = database_at(given, Path.cwd())
+        file = database.name if database else given
         path = Path(file).expanduser().resolve()
         found = {each.name for each in ledger if each.name == file or Path(each.name).is_relative_to(path)}
+        found |= {each.name for each in ledger if database and each.name.startswith(f"{file}#")}
         if not found and len(found := {each.name for each in ledger if Path(each.name).name == file}) > 1:
             raise RecrawlError(f"{file} could be any of {', '.join(sorted(found))}: give the whole path")
         if not found:

@@ -187,6 +187,8 @@ class _Taker:
             follower = Follower(self.change, table, {each.number for each in versions})
             batches = read_news(news, table, settings, self.identify, first=not versions)
             self._store_new_rows(self.entry(live.name, table, news.mark), follower.watch(batches))
+        # Outside the above, so that a failure here undoes the commit, and the mark with it.
+        if len(self.ledger.versions(live.name, table)) > len(versions):
             self._settle()
             gone = follower.take_back(news.whole)
             for each in versions:
@@ -357,8 +359,8 @@ class _Taker:
 
     def _store_version(self, file: LogFile, entry: Ingested, table: Table) -> None:
         """A log that grows is read again each night, and only its new rows are stored."""
-        settings, note_end = hive.settings_for(file, self.home.settings.ingest), partial(setattr, entry, "open_end")
-        self._store_new_rows(entry, read_table(file, table, settings, self.identify, note_end))
+        note_end = partial(setattr, entry, "open_end")
+        self._store_new_rows(entry, read_table(file, table, self.home.settings.ingest, self.identify, note_end))
 
     def _store_new_rows(self, entry: Ingested, batches: Iterable[Batch]) -> None:
         versions = self.ledger.versions(entry.name, entry.table)
