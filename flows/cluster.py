@@ -16,6 +16,7 @@ from prefect_dask.task_runners import DaskTaskRunner
 from recrawl.errors import RecrawlError, TransientError
 from recrawl.home.folder import Home
 from recrawl.steps.runner import threads
+from recrawl.storage.places import Place
 
 CONNECT_SECONDS, WORKER_SECONDS = 10, 60
 _ANY_LOOPBACK_PORT = "127.0.0.1:0"
@@ -81,14 +82,19 @@ class Cluster:
         for worker, seen in client.run(_look_around, self._root, on_error="return").items():
             if isinstance(seen, Exception):
                 raise RecrawlError(f"the Dask worker {worker} needs the same recrawl[dask] installed: {seen}")
-            machine, sees_home = seen
-            if not sees_home:
-                raise RecrawlError(f"the Dask worker {worker} cannot see {self._root}: mount it there at the same path")
+            machine, trouble = seen
+            if trouble:
+                raise type(trouble)(f"the Dask worker {worker} cannot see {self._root}: {trouble}")
             if own_server and machine != socket.gethostname():
                 raise RecrawlError(
                     f"the Dask worker {worker} is on another machine: set PREFECT_API_URL to a server that it can reach"
                 )
 
 
-def _look_around(root: Path) -> tuple[str, bool]:
-    return socket.gethostname(), (root / "record").is_dir()
+def _look_around(root: Place) -> tuple[str, RecrawlError | None]:
+    """A worker reaches a bucket with its own credentials: none are sent to it."""
+    remedy = "mount it there at the same path" if isinstance(root, Path) else "give it the same endpoint"
+    try:
+        return socket.gethostname(), None if (root / "record").is_dir() else RecrawlError(remedy)
+    except RecrawlError as error:
+        return socket.gethostname(), error

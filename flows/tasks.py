@@ -1,7 +1,7 @@
 """The runner whose steps and shards are Prefect tasks."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
 from typing import Any, ParamSpec, TypeVar, cast
 
@@ -43,7 +43,7 @@ def _without_parents_arguments() -> AbstractContextManager[object]:
 
 
 class TaskRunner(Runner):
-    """Shards run on threads or, by `compute.dask`, on a cluster. All else runs here, where the lock is held."""
+    """Shards and logs go to threads or, by `compute.dask`, on a cluster. All else runs here, where the lock is held."""
 
     def __init__(self, home: Home, cleanup: ExitStack) -> None:
         super().__init__(home.settings.compute)
@@ -51,7 +51,7 @@ class TaskRunner(Runner):
         if self.compute.dask:
             from recrawl.flows.cluster import Cluster  # an extra
 
-            self._cluster = Cluster(home)
+            self._cluster, self.has_workers = Cluster(home), True
             cleanup.callback(self._cluster.close)
 
     def stage(self, name: str, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
@@ -70,18 +70,14 @@ class TaskRunner(Runner):
         self.tell(name)
         return cast(T, _task.with_options(name=name)(partial(work, *args, **kwargs)))
 
-    def over_shards(self, name: str, work: Callable[[int], T], shards: int) -> list[T]:
-        self.tell(name)
-        named, results = _task.with_options(name=name), []
+    @contextmanager
+    def _doing(self, name: str, works: Sequence[Callable[[], T]]) -> Iterator[Iterator[T]]:
+        named = _task.with_options(name=name)
         with self._workers() as workers:
             with _without_parents_arguments():
-                futures = [workers.submit(named, {"work": partial(work, shard)}) for shard in range(shards)]
-            while futures:
-                # Dask keeps a result, and works it out again if its worker dies, for as long as its future is held.
-                results.append(cast(T, futures.pop(0).result()))
-                if shards > 1:
-                    self.tell(f"{name}: {len(results)} of {shards} shards")
-        return results
+                futures = [workers.submit(named, {"work": work}) for work in works]
+            # Dask keeps a result, and works it out again if its worker dies, for as long as its future is held.
+            yield (futures.pop(0).result() for _ in works)
 
     def _workers(self) -> AbstractContextManager[Any]:
         return self._cluster.workers() if self._cluster else ThreadPoolTaskRunner(threads(self.compute))

@@ -75,7 +75,7 @@ def night(root):
 
 
 def latest(root):
-    return pl.read_parquet(root / "plans" / "latest.parquet")
+    return pl.read_parquet((root / "plans" / "latest.parquet").read_bytes())
 
 
 @contextmanager

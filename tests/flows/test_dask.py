@@ -1,14 +1,32 @@
 import json
+import os
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
+import polars as pl
 import pytest
+from buckets import minio, new_bucket, reaching, upload
 from distributed import Client
-from nights import AS_OF, RECRAWL, SMALL_SHARDS, eventually, is_gone, latest, listening, new_home, night, started
+from nights import (
+    AS_OF,
+    RECRAWL,
+    SETTINGS,
+    SMALL_SHARDS,
+    eventually,
+    is_gone,
+    latest,
+    listening,
+    new_home,
+    night,
+    started,
+)
 from polars.testing import assert_frame_equal
+
+from recrawl.home.folder import Home
+from recrawl.home.views import query
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 # A worker notes each shard's file that it finishes. One that finds the file `die` is killed there, in mid-task.
@@ -31,6 +49,27 @@ def watch(event, args):
 
 sys.addaudithook(watch)
 """
+# The same in a bucket, where the first worker to upload a part of the state is killed.
+IN_A_BUCKET = """
+import os, signal
+from contextlib import suppress
+from pathlib import Path
+from recrawl.storage.remote import Remote
+
+here = Path(__file__).parent
+
+def watched(self, data, write=Remote.write_bytes):
+    write(self, data)
+    with open(here / "written", "a") as notes:
+        print(self.name, file=notes)
+    if self.parent.name == "urls":
+        with suppress(FileExistsError):
+            (here / "died").mkdir()
+            os.kill(os.getpid(), signal.SIGKILL)
+
+if Remote.write_bytes.__name__ != "watched":  # Dask loads this more than once
+    Remote.write_bytes = watched
+"""
 
 
 @pytest.fixture(scope="module")
@@ -38,19 +77,29 @@ def clean(tmp_path_factory):
     return night(new_home(tmp_path_factory.mktemp("clean")))
 
 
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    folder, dask = tmp_path_factory.mktemp("dask"), Path(sys.executable).with_name("dask")
-    (folder / "watch.py").write_text(PRELOAD.replace("Path(__file__).parent", f"Path({str(folder)!r})"))
-    file = folder / "scheduler.json"
+@contextmanager
+def dask_cluster(folder, preload):
+    """Two workers, each in a folder of its own."""
+    dask, file = Path(sys.executable).with_name("dask"), folder / "scheduler.json"
+    (folder / "watch.py").write_text(preload.replace("Path(__file__).parent", f"Path({str(folder)!r})"))
     with ExitStack() as stack:
         stack.enter_context(started(dask, "scheduler", *LOOPBACK, "--port", 0, "--scheduler-file", file, cwd=folder))
         options = ["--scheduler-file", file, "--nthreads", 1, "--no-nanny", "--preload", folder / "watch.py"]
-        workers = [stack.enter_context(started(dask, "worker", *LOOPBACK, *options, cwd=folder)) for _ in range(2)]
+        workers = []
+        for own in (folder / "one", folder / "two"):
+            own.mkdir()
+            env = os.environ | {"TMPDIR": str(own)}
+            workers.append(stack.enter_context(started(dask, "worker", *LOOPBACK, *options, cwd=own, env=env)))
         with Client(scheduler_file=str(file), timeout=240, set_as_default=False) as client:
             client.wait_for_workers(2)
         settings = f'{SMALL_SHARDS}dask = "{json.loads(file.read_text())["address"]}"\n'
         yield SimpleNamespace(folder=folder, workers=workers, settings=settings)
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with dask_cluster(tmp_path_factory.mktemp("dask"), PRELOAD) as cluster:
+        yield cluster
 
 
 def test_two_workers_give_the_plan_of_one_process(api, cli, cluster, clean, tmp_path):
@@ -69,6 +118,30 @@ def test_a_killed_worker_changes_nothing(api, cli, cluster, clean, tmp_path):
     cli("run", "--as-of", AS_OF)
     assert sum(map(is_gone, cluster.workers)) == 1
     assert_frame_equal(latest(tmp_path), clean)
+
+
+def test_workers_that_share_only_a_bucket_read_fold_and_score(api, cli, tmp_path):
+    local = new_home(tmp_path / "local", urls=4000)
+    for file in sorted((local / "logs").iterdir()):
+        pl.read_parquet(file).write_csv(log := file.with_suffix(".csv"))
+        file.unlink()
+    log.with_stem("day-03-copy").write_bytes(log.read_bytes())
+    log.with_stem("a-cut-short").write_bytes(log.read_bytes()[:-3])
+    clean = night(local)
+
+    with reaching(minio()), dask_cluster(tmp_path, IN_A_BUCKET) as cluster:
+        upload(local / "logs", (home := new_bucket()) / "logs")
+        (home / "logs/no-log.csv").write_bytes(b"a,b\n" * 99_000)
+        (home / "recrawl.toml").write_bytes((SETTINGS + cluster.settings).encode())
+        assert "not ingested: s3://" in cli("run", "--as-of", AS_OF, "--home", home).stderr
+        assert sum(map(is_gone, cluster.workers)) == 1
+        assert_frame_equal(latest(home), clean)
+        assert_frame_equal(*(query(root, "FROM fetches ORDER BY ALL") for root in (home, local)))
+        parts, written = Home.open(home).parts, set((tmp_path / "written").read_text().split())
+        assert {part.name for part in parts.of("urls", "scores")} <= written
+        # All but the file whose cut line the coordinator took back.
+        assert sum(part.name not in written for part in parts.of("fetches")) == 1
+        assert (home / "report.html").exists()
 
 
 def test_a_local_cluster_keeps_to_loopback_and_goes_with_the_run(api, clean, tmp_path):

@@ -4,15 +4,12 @@ import os
 import subprocess
 import sys
 from datetime import UTC, datetime
-from pathlib import Path
 
-import boto3
 import polars as pl
 import pytest
+from buckets import client, minio, new_bucket, reaching, upload
 from crawls import Crawl
 from log_files import warc_record
-from loopback import Site
-from moto.server import ThreadedMotoServer
 
 from recrawl.errors import RecrawlError
 from recrawl.readers.files import find_files
@@ -55,27 +52,12 @@ def folder(tmp_path):
 
 @pytest.fixture(scope="module")
 def bucket():
-    """An S3 server. Should a library ask for cloud metadata after all, it asks a site that is watched."""
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    with Site() as metadata, pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith("AWS_")]:
-            patch.delenv(name)
-        for name, value in {
-            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{server.get_host_and_port()[1]}",
-            "AWS_ACCESS_KEY_ID": "test",
-            "AWS_SECRET_ACCESS_KEY": "test",
-            "AWS_EC2_METADATA_SERVICE_ENDPOINT": metadata.url(""),
-            "AWS_METADATA_ENDPOINT": metadata.url(""),
-        }.items():
-            patch.setenv(name, value)
-        client = boto3.client("s3", region_name="us-east-1")
-        client.create_bucket(Bucket="crawl")
+    with reaching(minio()):
+        crawl = new_bucket("crawl", public=True)
         for name, content in contents().items():
-            client.put_object(Bucket="crawl", Key=name, Body=content, ACL="public-read")
-        yield client
-        assert metadata.requests == []
-    server.stop()
+            (crawl / name).write_bytes(content)
+        client().put_object(Bucket="crawl", Key="logs/marked as a folder/", Body=b"")
+        yield crawl
 
 
 @pytest.mark.parametrize("pattern", PATTERNS)
@@ -128,22 +110,21 @@ def test_every_format_reads_from_s3_as_from_disk(bucket, folder):
 
 def test_a_delta_table_in_s3_is_read_with_the_same_keys(bucket, tmp_path):
     deltalake, crawl = pytest.importorskip("deltalake"), Crawl(tmp_path / "home")
-    bucket.create_bucket(Bucket="lakes")
+    lakes = new_bucket("lakes")
     for day in (1, 2):
         rows = LOG.with_columns(fetched_at=datetime(2024, 3, day, tzinfo=UTC))
         deltalake.write_deltalake(tmp_path / "lake", rows, mode="append", partition_by=["status"])
-        for file in filter(Path.is_file, (tmp_path / "lake").rglob("*")):
-            bucket.put_object(Bucket="lakes", Key=file.relative_to(tmp_path).as_posix(), Body=file.read_bytes())
+        upload(tmp_path / "lake", lakes / "lake")
         intake = ingest(crawl.home, ["s3://lakes/lake/"])
         assert (intake.rows, intake.failures) == (1, [])
     assert {each.name for each in crawl.home.manifest.ingests} == {"s3://lakes/lake"}
 
 
-def test_polars_writes_to_s3_with_the_storage_options(bucket, tmp_path):
+def test_a_rewritten_object_has_a_new_stamp(bucket, tmp_path):
     stamps = []
     for rows in (LOG, LOG.with_columns(error=pl.lit("timed out"))):
-        rows.write_parquet("s3://crawl/out.parquet", storage_options=storage_options(), credential_provider=None)
-        stamps += [file.stamp for file in find_files(["s3://crawl/out.parquet"], tmp_path)]
+        (bucket / "out.csv").write_bytes(rows.write_csv().encode())
+        stamps += [file.stamp for file in find_files(["s3://crawl/out.csv"], tmp_path)]
     assert len(set(stamps)) == 2
 
 

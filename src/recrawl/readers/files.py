@@ -31,6 +31,10 @@ class LogFile:
     def place(self) -> Place:
         return locate(self.name)
 
+    @property
+    def size(self) -> int:
+        return int(self.stamp.partition("-")[0])
+
     def open(self) -> BinaryIO:
         try:
             return self.place.open("rb")

@@ -14,6 +14,7 @@ from recrawl.readers.databases import database_at
 from recrawl.steps import folding
 from recrawl.steps.removing import during, remove, restore_signals
 from recrawl.steps.runner import Runner
+from recrawl.storage.places import locate
 from recrawl.tables import Table
 from recrawl.transforms.schemas import ROW_BITS
 
@@ -62,7 +63,7 @@ def _named(ledger: list[Ingested], files: Sequence[str]) -> list[Ingested]:
     for given in files:
         database = database_at(given, Path.cwd())
         file = database.name if database else given
-        path = Path(file).expanduser().resolve()
+        path = Path(file if database else str(locate(file).resolve()))
         found = {each.name for each in ledger if each.name == file or Path(each.name).is_relative_to(path)}
         found |= {each.name for each in ledger if database and each.name.startswith(f"{file}#")}
         if not found and len(found := {each.name for each in ledger if Path(each.name).name == file}) > 1:

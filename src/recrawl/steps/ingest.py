@@ -17,17 +17,18 @@ from recrawl.home.folder import Change, Home
 from recrawl.home.manifest import Ingested, Span
 from recrawl.home.parts import Part, write_part
 from recrawl.readers import hive
-from recrawl.readers.bundles import BUNDLE_LINES, FILE, Small, read_bundle
+from recrawl.readers.bundles import BUNDLE_LINES, FILE, SMALL_BYTES, Small, read_bundle
 from recrawl.readers.files import LogFile, short_names
 from recrawl.readers.finding import find
 from recrawl.readers.identifier import Identifier
 from recrawl.readers.live import LiveTable, read_news
 from recrawl.readers.table import ends_continued, read_table
-from recrawl.steps import folding, signals, upkeep
+from recrawl.steps import folding, signals, storing, upkeep
 from recrawl.steps.following import Follower
 from recrawl.steps.ledger import Ledger
 from recrawl.steps.removing import during, from_ingests, take_back
 from recrawl.steps.runner import Runner, pool, threads
+from recrawl.storage.remote import Remote
 from recrawl.tables import FETCHES, TIME_COLUMN, Batch, Table
 from recrawl.transforms.history.fold import stored
 from recrawl.transforms.schemas import ROW_BITS
@@ -86,6 +87,8 @@ def ingest(
             raise RecrawlError(
                 "--source and --seen-at are for saved sitemaps, feeds and listings, with --table signals"
             )
+        if table == "fetches" and runner.has_workers:
+            files = taker.hand_out(files, runner)
         for number, (file, name) in enumerate(zip(files, short_names(files), strict=True), 1):
             runner.tell(f"read {name} ({number} of {len(files)})")
             if file not in saved:
@@ -112,6 +115,11 @@ def _taking(home: Home, runner: Runner, nightly: bool) -> Iterator["_Taker"]:
             yield taker
             taker.finish(runner)
         upkeep.compact(home)
+
+
+def _is_large_object(file: LogFile) -> bool:
+    """Small logs are quicker read together, and a worker may not see this machine's disk."""
+    return isinstance(file.place, Remote) and file.size > SMALL_BYTES
 
 
 class _Waiting(NamedTuple):
@@ -144,7 +152,7 @@ class _Taker:
             except RecrawlError as error:
                 self.intake.failures.append(str(error))
                 continue
-            found |= {file.name: file for file in files if len(files) == 1 or not self.home.owns(Path(file.name))}
+            found |= {file.name: file for file in files if len(files) == 1 or not self.home.owns(file.place)}
             live |= {each.name: each for each in tables}
             self.intake.failures += refusals
         return list(found.values()), list(live.values())
@@ -174,6 +182,32 @@ class _Taker:
                 versions[-1].stamp = entry.stamp
             else:
                 self.ledger.append(entry)
+
+    def hand_out(self, files: list[LogFile], runner: Runner) -> list[LogFile]:
+        """Have the workers read the new logs in buckets. Gives the other files: small, grown, copied or faulty."""
+        theirs = [file for file in files if _is_large_object(file) and not self.ledger.versions(file.name, "fetches")]
+        if not theirs:
+            return files
+        entries = [self.entry(file.name, "fetches", file.stamp) for file in theirs]
+        for ahead, entry in enumerate(entries):
+            entry.number += ahead
+        read = partial(storing.store_log, self.home.root, self.home.settings.ingest)
+        results = runner.over("read", [partial(read, *job) for job in zip(theirs, entries, strict=True)], "logs")
+        done = {file: result for file, result in zip(theirs, results, strict=True) if result}
+        for result in done.values():
+            self.ledger.watch(result.entry.open_end)
+        ends = dict(self.ledger.open_ends)
+        compare = [partial(ends_continued, file, ends) for file in done]
+        cuts = runner.over("compare ends", compare, "logs") if ends else [[] for _ in done]
+        taken = set()
+        for (file, (entry, parts, newest)), cut in zip(done.items(), cuts, strict=True):
+            if not self.ledger.twins(entry):
+                self._take_back(cut, file, "fetches")
+                self.change.swap([], parts)
+                self.new += parts
+                self._enter(entry, newest)
+                taken.add(file)
+        return [file for file in files if file not in taken]
 
     def take_live(self, live: LiveTable, table: Table) -> None:
         """The stamp of a table's latest entry is the mark up to which it was read."""
@@ -215,23 +249,10 @@ class _Taker:
         """Write the batches. The change gets them only once all are written."""
         parts: list[Future[Part]] = []
         entry.number = self.ledger.next_number
-        row_id, newest = entry.number << ROW_BITS, entry.ingested_at
-        for batch in signals.thin_batches(self.home, batches):
-            if batch.table == "reads":
-                entry.table, unchanged = "signals", int(batch.rows["unchanged"].sum())
-                self.intake.rows += unchanged
-                self.intake.repeats += unchanged
-            else:
-                entry.rows += batch.rows.height
-            if batch.rows.height:
-                parts += self._write(batch.table, stored(batch, row_id))
-                row_id += batch.rows.height
-                if batch.table in TIME_COLUMN:
-                    newest = max(newest, batch.rows.select(pl.col(TIME_COLUMN[batch.table]).max()).item())
-            if batch.rejects is not None and batch.rejects.height:
-                rejects = batch.rejects.with_columns(row_id=pl.lit(entry.number << ROW_BITS, pl.Int64))
-                parts += self._write("rejects", rejects)
-                entry.rejected += rejects.height
+        thinned = signals.thin_batches(self.home, batches)
+        newest, unchanged = storing.store(entry, thinned, lambda table, rows: parts.extend(self._write(table, rows)))
+        self.intake.rows += unchanged
+        self.intake.repeats += unchanged
         self.pending += parts
         if entry.table == "signals":
             self._settle()  # the next file is thinned against this one
@@ -305,7 +326,11 @@ class _Taker:
 
     def _take_back_cut_lines(self, file: LogFile, table: Table) -> None:
         """Undo the last line of each earlier file that this one shows to have been half written."""
-        if not self.ledger.open_ends or not (cut := ends_continued(file, self.ledger.open_ends)):
+        if self.ledger.open_ends:
+            self._take_back(ends_continued(file, self.ledger.open_ends), file, table)
+
+    def _take_back(self, cut: list[tuple[int, int]], file: LogFile, table: Table) -> None:
+        if not cut:
             return
         self._take_waiting()
         self._settle()

@@ -20,7 +20,7 @@ class Ledger:
         return self.entries[-1].number + 1 if self.entries else 1
 
     def append(self, entry: Ingested) -> None:
-        entry.number = self.next_number
+        entry.number = max(entry.number, self.next_number)  # a worker is given its number ahead
         self.entries.append(entry)
         self._index(entry)
 

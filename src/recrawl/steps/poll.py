@@ -137,7 +137,7 @@ def _tidy(folder: Place, sources: tuple[Source, ...], readings: list[Reading]) -
         if not reading.problems:
             reading.cache.keep_only(reading.paths)
     used = {Cache.name_for(source) for source in sources}
-    for each in list(folder.iterdir()):
+    for each in list[Place](folder.iterdir()):
         if each.name not in used:
             remove_folder(each)
 

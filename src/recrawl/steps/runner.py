@@ -1,9 +1,11 @@
 """How steps are run. The steps order themselves; a runner decides where each one executes, and who is told."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
+from operator import call
 from typing import ParamSpec, TypeVar
 
 from recrawl.settings.running import Compute
@@ -29,6 +31,8 @@ def at_once(compute: Compute, bytes_each: int) -> int:
 class Runner:
     """Runs steps in this process, and shards on as many threads as memory allows."""
 
+    has_workers = False
+
     def __init__(self, compute: Compute, tell: Callable[[str], object] = lambda _: None) -> None:
         self.compute, self.tell = compute, tell
 
@@ -41,16 +45,24 @@ class Runner:
         self.tell(name)
         return work(*args, **kwargs)
 
-    def over_shards(self, name: str, work: Callable[[int], T], shards: int) -> list[T]:
-        """`work` can be pickled, and takes and gives only paths and small summaries."""
+    def over(self, name: str, works: Sequence[Callable[[], T]], noun: str) -> list[T]:
+        """Each work can be pickled, and takes and gives only places and small summaries."""
         results: list[T] = []
         self.tell(name)
-        with pool(threads(self.compute)) as workers:
-            for result in workers.map(work, range(shards)):
+        with self._doing(name, works) as done:
+            for result in done:
                 results.append(result)
-                if shards > 1:
-                    self.tell(f"{name}: {len(results)} of {shards} shards")
+                if len(works) > 1:
+                    self.tell(f"{name}: {len(results)} of {len(works)} {noun}")
         return results
+
+    def over_shards(self, name: str, work: Callable[[int], T], shards: int) -> list[T]:
+        return self.over(name, [partial(work, shard) for shard in range(shards)], "shards")
+
+    @contextmanager
+    def _doing(self, name: str, works: Sequence[Callable[[], T]]) -> Iterator[Iterator[T]]:
+        with pool(threads(self.compute)) as workers:
+            yield workers.map(call, works)
 
 
 @contextmanager

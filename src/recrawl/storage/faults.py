@@ -25,6 +25,8 @@ def explained(place: object, error: BaseException) -> RecrawlError | None:
         cause = text.partition("\n")[0].rpartition(" - ")[2]
         return TransientError(f"{place}: no answer from the bucket ({cause})")
     code = _CODE.findall(text)[:1]
+    if code == ["NoSuchBucket"]:
+        return RecrawlError(f"{place}: there is no bucket of that name")
     answer = f"{place}: the bucket answered {', '.join([status[1].strip(), *code])}"
     if status[2].startswith("5") or any(each in _PASSING for each in (status[2], *code)):
         return TransientError(answer)

@@ -142,7 +142,7 @@ class Remote:
             except FileNotFoundError as error:
                 no_bucket = writing or "NoSuchBucket" in str(error)
         if no_bucket:
-            raise RecrawlError(f"{self}: there is no bucket named {self.bucket}")
+            raise RecrawlError(f"{self}: there is no bucket of that name")
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(self))
 
 

@@ -1,0 +1,163 @@
+"""A home in a bucket gives what one on a disk gives."""
+
+import io
+from collections import Counter
+
+import duckdb
+import polars as pl
+import pytest
+from buckets import upload
+from loopback import HTTP_TOML, Page, Site
+from nights import AS_OF, BUDGET, latest, new_home, night, write_logs
+from polars.testing import assert_frame_equal
+from typer.testing import CliRunner
+
+from recrawl.cli import app
+from recrawl.errors import RecrawlError, TransientError
+from recrawl.home.folder import Home
+from recrawl.home.views import query
+from recrawl.report.page import write_report
+from recrawl.storage import faults
+from recrawl.storage.filesystem import BucketFiles
+from recrawl.storage.places import listing
+
+URLS = 400
+
+
+@pytest.fixture(scope="module")
+def local(tmp_path_factory):
+    root = new_home(tmp_path_factory.mktemp("local"), urls=URLS)
+    write_logs(root / "spare", [4], URLS)
+    pl.read_parquet(root / "spare" / "day-04.parquet").write_csv(root / "logs" / "day [4].csv")
+    night(root)
+    return root
+
+
+@pytest.fixture
+def home(bucket, local):
+    upload(local / "logs", bucket / "home/logs")
+    (bucket / "home/recrawl.toml").write_bytes(local / "recrawl.toml")
+    return bucket / "home"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    yield lambda *args: CliRunner().invoke(app, [*map(str, args)], catch_exceptions=False).output
+    assert not list(tmp_path.iterdir())
+
+
+def test_every_command(home, bucket, local, run, monkeypatch):
+    monkeypatch.setenv("RECRAWL_HOME", str(home))
+    assert "from 5 files" in run("ingest", home / "logs")
+    run("plan", "--as-of", AS_OF)
+    assert_frame_equal(latest(home), latest(local))
+    for command in (["explain", latest(local)["url"][0]], ["query", "FROM fetches ORDER BY ALL LIMIT 9"]):
+        assert run(*command) == run(*command, "--home", local)
+
+    run("plan", "--as-of", AS_OF, "--budget", 7, "--out", bucket / "what-if.parquet")
+    run("export", bucket / "what-if.parquet", "--format", "urls", "--out", bucket / "urls.txt")
+    assert len((bucket / "urls.txt").read_text().split()) == 7
+    run("export", "--format", "urls", "--split", 2, "--out", bucket / "split")
+    assert sum(len(file.read_text().split()) for file in listing(bucket / "split")) == BUDGET
+    run("report", "--out", bucket / "report.html")
+    assert "h1.example" in (bucket / "report.html").read_text()
+    with pytest.raises(RecrawlError, match="own files"):
+        run("report", "--out", home / "record/report.html")
+
+    assert "Forgot" in run("forget", home / "logs")
+    assert "0 URLs" in run("rebuild")
+    assert query(home, "FROM fetches").is_empty()
+    assert not [file for file in listing(home) if "scratch" in str(file)]
+
+
+def test_polling_and_fetching_keep_their_files_in_the_bucket(bucket, run):
+    with Site({"/a": Page("<p>a</p>", etag='"1"')}) as site:
+        site["/map"] = Page(f"<urlset><url><loc>{site.url('/a')}</loc></url></urlset>", etag='"m"')
+        settings = f'budget = 9\nsources = [{{url = "{site.url("/map")}"}}]\nfetch.keep_bodies = true\n{HTTP_TOML}'
+        (bucket / "recrawl.toml").write_bytes(settings.encode())
+        for command in (["poll"], ["poll", "--force"], ["plan"], ["fetch"], ["fetch"]):
+            run(*command, "--home", bucket)
+        assert [each.status for each in site.requests if each.path in ("/map", "/a")] == [200, 304, 200]
+    assert query(bucket, "SELECT status FROM fetches").rows() == [(200,)]
+    assert [file.read_text() for file in listing(bucket / "bodies") if file.suffix == ".body"] == ["<p>a</p>"]
+
+
+def test_a_home_that_was_copied_to_a_bucket_opens_and_names_a_lost_file(bucket, local):
+    home = Home.open(upload(local, bucket / "moved"))
+    sql = "SELECT count(*), count(DISTINCT url) FROM fetches"
+    with home.lock(), duckdb.connect() as db:
+        db.register_filesystem(BucketFiles())
+        db.execute((home.root / "views.sql").read_text()).fetchall()
+        assert db.sql(sql).fetchall() == query(local, sql).rows() == query(home.root, sql).rows()
+    (lost := home.parts.path(home.parts.of("fetches")[0])).unlink()
+    with pytest.raises(RecrawlError, match=f"{lost} is missing"):
+        query(home.root, sql)
+
+
+def test_a_night_leaves_old_logs_and_the_old_record_alone(home, proxy, tmp_path):
+    night(home)
+    old = [*(part.name for part in Home.open(home).parts.of("fetches")), "/day-00.parquet"]
+    write_logs(tmp_path, [5], URLS)
+    upload(tmp_path, home / "logs")
+    proxy.traffic.clear()
+    night(home)
+    write_report(Home.open(home))
+    assert query(home, "SELECT count(*) FROM ingests").item() == 6
+    assert not [path for _, path, _ in proxy.traffic if path.endswith(tuple(old))]
+
+
+def test_the_first_try_of_each_kind_of_request_fails(home, local, proxy):
+    tries = Counter()
+    ways = {"HEAD": [503], "LIST": [502, 504], "GET": [503, "cut"], "PUT": ["lose", 500], "DELETE": [503]}
+
+    def fault(kind, path):
+        tries[kind] += 1
+        tries[kind, path] += 1
+        telling = "logs" in path or "manifest" in path or "lock" in path or tries[kind] % 5 == 0 or kind == "DELETE"
+        return ways[kind][tries[kind] % len(ways[kind])] if telling and tries[kind, path] in (1, 3) else None
+
+    proxy.fault = fault
+    assert_frame_equal(night(home), latest(local))
+    assert set(ways) <= set(tries)
+
+
+@pytest.mark.parametrize(
+    ("kind", "where", "status", "spared"),
+    [
+        ("HEAD", "day-02", 503, 0),
+        ("LIST", "logs", 502, 0),
+        ("GET", "day-02", 504, 0),
+        ("GET", ".csv", 503, 1),
+        ("GET", "fetches/part", 503, 0),
+        ("GET", "manifest", 429, 0),
+        ("PUT", "fetches/part", 503, 0),
+    ],
+)
+def test_a_fault_that_lasts_publishes_nothing_and_can_be_tried_again(
+    home, proxy, monkeypatch, kind, where, status, spared
+):
+    seen = []
+
+    def fault(of, path):
+        seen.extend([path] * (of == kind and where in path))
+        return status if of == kind and where in path and len(seen) > spared else None
+
+    monkeypatch.setattr(faults, "RETRIES", 0)
+    proxy.fault = fault
+    with pytest.raises(TransientError, match=f"{home}.*{status}"):
+        night(home)
+    assert not (home / "plans/latest.parquet").exists()
+
+
+def test_plans_are_copied_to_a_bucket_or_published_nowhere(bucket, tmp_path):
+    new_home(tmp_path, more='[storage]\npublish_to = "s3://absent/plans"\n', urls=URLS)
+    with pytest.raises(RecrawlError, match=r"cannot publish to s3://absent/plans.*no bucket"):
+        night(tmp_path)
+    assert not (tmp_path / "plans" / "latest.parquet").exists()
+
+    plan = night(new_home(tmp_path, more=f'[storage]\npublish_to = "{bucket}/plans"\n', urls=URLS))
+    for name in ("latest", plan["plan_id"][0]):
+        published = (bucket / f"plans/{name}.parquet").read_bytes()
+        assert_frame_equal(pl.read_parquet(published), plan)
+        assert pl.read_parquet_metadata(io.BytesIO(published))["as_of"] == AS_OF.isoformat()
