@@ -1,18 +1,19 @@
 """Each busy site keeps its own clock, which runs fast on the days when its pages change and slowly on the others.
 
-A page's hazard is its rate × the time that passed on its clock. A host's pace on a day is a weekly rhythm, corrected
-by what the visits that span that day found. Each of its page types corrects that again, and the hosts that are too
-small to tell share one clock.
+A page's hazard is its rate × the time that passed on its clock. A host's pace is a daily and a weekly rhythm, corrected
+by what the visits that span each day found, or each cycle of the last week. Each of its page types corrects that again,
+and the hosts that are too small to tell share one clock.
 """
 
 from dataclasses import dataclass
-from datetime import timedelta
-from functools import cached_property
+from datetime import datetime, timedelta
 
 import numpy as np
 
 from recrawl.transforms import tuning
-from recrawl.transforms.model.spans import DAY, Flags, Floats, Ints, Spans, Visits, sums
+from recrawl.transforms.model import hours
+from recrawl.transforms.model.cells import Cells
+from recrawl.transforms.model.spans import DAY, Flags, Floats, Ints, Spans, Visits, firsts
 
 DAYS = 7 * tuning.CLOCK_WEEKS
 STEPS = 8  # of EM
@@ -23,31 +24,24 @@ class Clocks:
     """A row per clock."""
 
     of_group: Ints
-    pace: Floats  # on each of the last `DAYS` days
+    pace: Floats  # in each cell of the last `DAYS` days
     week: Floats  # the pace expected on each of the next seven
+    hours: Floats  # the share of a day's changes in each hour of UTC
+    phase: float = 0  # how far into its day now is
+    cuts: int = 1  # cells in each day of the last week
 
     @classmethod
     def plain(cls, groups: int) -> "Clocks":
-        return cls(np.zeros(groups, dtype=np.int64), np.ones((1, DAYS)), np.ones((1, 7)))
+        return cls(np.zeros(groups, dtype=np.int64), np.ones((1, DAYS)), np.ones((1, 7)), np.ones((1, 24)) / 24)
 
     def elapsed(self, spans: Spans, group: Ints) -> Floats:
         """The length of each span on its clock. `group` is each URL's."""
         if len(self.pace) == 1:
             return spans.end - spans.start
-        row = (self.of_group[group] * DAYS + DAYS - 1)[spans.url]
-
-        def lead_at(time: Floats) -> Floats:
-            time = time.clip(1e-9 - DAYS, 0)
-            base, slope = self._lead.take(row + time.astype(np.int64), axis=0).T
-            return np.asarray(base + slope * time)
-
-        return np.maximum(spans.end - spans.start + lead_at(spans.end) - lead_at(spans.start), 0)
-
-    @cached_property
-    def _lead(self) -> Floats:
-        """How far each clock is ahead of the plain one: a straight line in time for each day."""
-        slope = self.pace - 1
-        return np.stack([slope.cumsum(axis=1) - slope * np.arange(1 - DAYS, 1), slope], axis=-1).reshape(-1, 2)
+        clock = self.of_group[group]
+        spans = hours.warped(spans, clock, self.hours, self.phase)
+        before = np.minimum(spans.end, -DAYS) - np.minimum(spans.start, -DAYS)
+        return before + _cells(spans, clock, len(self.pace), self.cuts).total(self.pace * _widths(self.cuts))
 
     def ahead(self, cycle: timedelta) -> Floats:
         """Each group's pace over the next few days."""
@@ -55,7 +49,7 @@ class Clocks:
         return np.asarray((self.week * weight).sum(axis=1) / weight.sum())[self.of_group]
 
 
-def fit(visits: Visits, group: Ints, host: Ints, rate: Floats) -> Clocks:
+def fit(visits: Visits, group: Ints, host: Ints, rate: Floats, as_of: datetime, cycle: timedelta) -> Clocks:
     """`group` and `rate` are each URL's, and `host` is each group's. Row 0 of the result is the plain clock."""
     pages, changes = (np.bincount(each, minlength=len(host)) for each in (group, group[visits.changed.url]))
     apart = _busiest(np.bincount(host, pages), np.bincount(host, changes), tuning.CLOCK_CHANGES)
@@ -64,19 +58,37 @@ def fit(visits: Visits, group: Ints, host: Ints, rate: Floats) -> Clocks:
     kept = _busiest(site_pages, site_changes, tuning.CLOCK_CHANGES)
     if not kept.any():
         return Clocks.plain(len(host))
-    of_group = _numbered(kept)[site]
-    days = _Days(visits, of_group[group], kept.sum() + 1, rate)
+    of_group, phase = _numbered(kept)[site], as_of.timestamp() / 86_400 % 1
+    clock, cuts = of_group[group], int(np.clip(round(DAY / cycle), 1, 24))
+    shares = hours.fit(visits, clock, kept.sum() + 1, rate, phase)
+    changed, quiet = (hours.warped(spans, clock, shares, phase) for spans in (visits.changed, visits.quiet))
+    days = _Days(changed, quiet, clock, len(shares), rate, cuts)
     week = days.week()
-    pace = days.pace(np.tile(week, tuning.CLOCK_WEEKS))
+    pace = days.pace(week[:, _days(cuts) % 7])
 
     typed = _busiest(pages, changes * (kept[site] & (pages < site_pages[site])), 1)
     if typed.any():
         parent, own = np.r_[0, of_group[typed]], _numbered(typed)
         of_group = np.where(typed, len(pace) + own, of_group)
-        pace = np.vstack([pace, _Days(visits, own[group], len(parent), rate).pace(pace[parent])])
-        week = np.vstack([week, week[parent]])
+        pace = np.vstack([pace, _Days(changed, quiet, own[group], len(parent), rate, cuts).pace(pace[parent])])
+        week, shares = (np.vstack([each, each[parent]]) for each in (week, shares))
     scale = week.mean(axis=1, keepdims=True)
-    return Clocks(of_group, pace / scale, week / scale)
+    return Clocks(of_group, pace / scale, week / scale, shares, phase, cuts)
+
+
+def _days(cuts: int) -> Ints:
+    """The day that each cell is of."""
+    return np.r_[np.arange(DAYS - 7), np.arange(DAYS - 7, DAYS).repeat(cuts)]
+
+
+def _widths(cuts: int) -> Floats:
+    return np.where(_days(cuts) < DAYS - 7, 1, 1 / cuts)
+
+
+def _cells(spans: Spans, clock: Ints, clocks: int, cuts: int) -> Cells:
+    times = (time.clip(-DAYS, -1e-9) for time in (spans.start, spans.end))
+    start, end = (time + DAYS + (cuts - 1) * (time + 7).clip(0) for time in times)
+    return Cells.of((clocks, DAYS + 7 * (cuts - 1)), clock[spans.url], start, end)
 
 
 def _busiest(pages: Floats | Ints, changes: Floats | Ints, min_changes: int) -> Flags:
@@ -92,27 +104,33 @@ def _numbered(chosen: Flags) -> Ints:
 
 
 class _Days:
-    """What the visits say of each day on each of some clocks. URLs on clock 0 are left out."""
+    """What the visits say of each cell on each of some clocks. URLs on clock 0 are left out."""
 
-    def __init__(self, visits: Visits, clock: Ints, clocks: int, rate: Floats) -> None:
-        self.clock, self.shape, self.rate = clock, (clocks, DAYS + 1), rate
-        self.first, self.after, self.daily = self._cells(visits.changed[np.flatnonzero(visits.changed.start > -DAYS)])
-        self.damping = tuning.CLOCK_DAMPING * self._by_day(self.first, self.after, self.daily)
-        self.against = self._by_day(*self._cells(visits.quiet)) + self.damping
+    def __init__(self, changed: Spans, quiet: Spans, clock: Ints, clocks: int, rate: Floats, cuts: int) -> None:
+        changed = changed[(clock[changed.url] > 0) & (changed.start > -DAYS)]
+        self.changed, self.rate = _cells(changed, clock, clocks, cuts), rate[changed.url]
+        self.widths, self.day = _widths(cuts), _days(cuts)
+        self.damping = tuning.CLOCK_DAMPING * self.changed.spread(self.rate) * self.widths
+        exposure = _cells(quiet, clock, clocks, cuts).spread(rate[quiet.url] * (clock[quiet.url] > 0))
+        self.against = exposure * self.widths + self.damping
 
     def week(self) -> Floats:
-        def by_weekday(values: Floats) -> Floats:
-            return np.asarray(
-                (values / (1 + self.against / tuning.DAY_WORTH)).reshape(-1, tuning.CLOCK_WEEKS, 7).sum(axis=1)
-            )
+        def by_day(values: Floats) -> Floats:
+            return np.add.reduceat(values, np.flatnonzero(firsts(self.day)), axis=1).reshape(len(values), -1, 7)
 
-        week, against = np.ones((self.shape[0], 7)), by_weekday(self.against) + tuning.WEEK_DOUBT
+        expected = by_day(self.against)
+        weight = 1 / (1 + expected / tuning.DAY_WORTH)
+        week, against = np.ones((len(expected), 7)), (expected * weight).sum(axis=1) + tuning.WEEK_DOUBT
         for _ in range(STEPS):
-            week = (week * by_weekday(self._support(np.tile(week, tuning.CLOCK_WEEKS))) + tuning.WEEK_DOUBT) / against
+            excess = (by_day(self._support(week[:, self.day % 7])) - expected) * weight
+            # One release makes no rhythm: no day counts for more than its weekday's second busiest, beyond chance.
+            most = np.sort(excess, axis=1)[:, -2:-1].clip(0) + 2 * np.sqrt(expected) * weight
+            support = (expected * weight + np.minimum(excess, most)).sum(axis=1)
+            week = (week * support + tuning.WEEK_DOUBT) / against
         # Seven numbers differ by chance alone. Only the spread beyond that is a rhythm (James and Stein).
-        level, expected = week.mean(axis=1, keepdims=True), self.against.reshape(-1, tuning.CLOCK_WEEKS, 7).sum(axis=1)
+        level = week.mean(axis=1, keepdims=True)
         seen = (week / level - 1) * against / (against - tuning.WEEK_DOUBT + 1e-9)
-        spread = (expected * seen**2).sum(axis=1, keepdims=True)
+        spread = (expected.sum(axis=1) * seen**2).sum(axis=1, keepdims=True)
         return np.asarray(level + (week - level) * (1 - 6 / spread.clip(6)))
 
     def pace(self, usual: Floats) -> Floats:
@@ -123,21 +141,4 @@ class _Days:
 
     def _support(self, pace: Floats) -> Floats:
         """What the changes say for a faster pace. The likelihood peaks where this equals `against`."""
-        total = np.zeros(self.shape)
-        np.cumsum(pace, axis=1, out=total[:, 1:])
-        hazard = (self.daily * (total.take(self.after) - total.take(self.first))).astype(np.float32)
-        return self._by_day(self.first, self.after, self.daily / np.expm1(hazard.clip(1e-9, 30))) + self.damping
-
-    def _cells(self, spans: Spans) -> tuple[Ints, Ints, Floats]:
-        """The whole days that each span covers, at least one, and its page's hazard on each of them."""
-        spans = spans[np.flatnonzero((self.clock[spans.url] > 0) & (spans.end > -DAYS))]
-        start = np.maximum(spans.start, -DAYS)
-        first = np.minimum(np.rint(start).astype(np.int64), -1)
-        after = np.rint(spans.end).astype(np.int64).clip(first + 1, 0)
-        row = self.clock[spans.url] * self.shape[1] + DAYS
-        return row + first, row + after, self.rate[spans.url] * (spans.end - start) / (after - first)
-
-    def _by_day(self, first: Ints, after: Ints, values: Floats) -> Floats:
-        size = self.shape[0] * self.shape[1]
-        steps = sums(first, values, size) - sums(after, values, size)
-        return steps.reshape(self.shape).cumsum(axis=1)[:, :-1].clip(0)
+        return self.changed.support(self.rate, pace * self.widths) * self.widths + self.damping
