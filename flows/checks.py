@@ -20,7 +20,7 @@ def open_home(path: Place | str, logs: Sequence[str], request: Request) -> Home:
             raise RecrawlError(f"Prefect would keep the password in this address: {PASSWORDS}")
         find(log, Path.cwd())
     settings = load_settings(locate(path) / SETTINGS_FILE) if logs else Home.open(path).settings
-    request.budget_under(settings)
+    request.over(settings)
     if settings.compute.dask and not find_spec("prefect_dask"):
         raise RecrawlError("compute.dask needs an extra: pip install 'recrawl[dask]'")
     home = Home.open(path, create=True)

@@ -39,9 +39,10 @@ def nightly(
     remaining: bool = False,
     fetch: bool = False,
     allow_private: bool = False,
+    target: str | float | None = None,
 ) -> Path | str:
     """Take in the new logs, poll the sources, publish the next plan and write the report. Returns the plan's file."""
-    request = Request(budget, as_of, policy, locate(out) if out else None, remaining)
+    request = Request(budget, as_of, policy, locate(out) if out else None, remaining, target)
     opened = open_home(home, logs, request)
     with ExitStack() as cleanup:
         runner, held = TaskRunner(opened, cleanup), cleanup.enter_context(ExitStack())

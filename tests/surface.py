@@ -14,6 +14,8 @@ from recrawl.cli import app
 from recrawl.home import views
 from recrawl.home.folder import Home
 
+ADDED_NAMES = ("Home",)  # since the first release, whose lines stay as they are
+
 
 def commands():
     """Each command's parameters, by the command's name."""
@@ -45,9 +47,9 @@ def _parts(annotation):
     return [annotation, *(part for inner in get_args(annotation) for part in _parts(inner))]
 
 
-def _call(name, function):
+def _call(name, function, arguments=slice(None)):
     bare = [each.replace(annotation=each.empty) for each in inspect.signature(function).parameters.values()]
-    return f"python {name}{inspect.Signature(bare)}"
+    return f"python {name}{inspect.Signature(bare[arguments])}"
 
 
 def _python():
@@ -55,13 +57,16 @@ def _python():
     from recrawl.flows.nightly import nightly
 
     for module in (recrawl, recrawl.scrapy):
-        yield f"python {module.__name__} exports {', '.join(module.__all__)}"
+        first = [name for name in module.__all__ if name not in ADDED_NAMES]
+        yield f"python {module.__name__} exports {', '.join(first)}"
+        yield from (f"python {module.__name__} exports {name}" for name in module.__all__ if name in ADDED_NAMES)
     for name, method in vars(recrawl.Planner).items():
         if name == "__init__" or not name.startswith("_"):
             yield _call(f"recrawl.Planner.{name}", method)
     yield _call("recrawl.hash_record", recrawl.hash_record) + f" -> {', '.join(recrawl.hash_record('')._fields)}"
     yield _call("recrawl.scrapy.plan_requests", recrawl.scrapy.plan_requests)
-    yield _call("recrawl.flows.nightly.nightly", nightly.fn) + f" named {nightly.name}"
+    yield _call("recrawl.flows.nightly.nightly", nightly.fn, slice(9)) + f" named {nightly.name}"
+    yield _call("recrawl.flows.nightly.nightly then takes ", nightly.fn, slice(9, None))
 
 
 def lines():

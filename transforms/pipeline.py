@@ -12,16 +12,17 @@ import polars as pl
 
 from recrawl.budget import Budget
 from recrawl.settings import Settings
-from recrawl.tables import Table
+from recrawl.tables import PLAN, Table
 from recrawl.transforms import schemas
 from recrawl.transforms.cycle import Cycle
-from recrawl.transforms.health import bills, hashing, hosts, incidents, stand_ins, validators
+from recrawl.transforms.health import bills, hashing, hosts, incidents, prices, stand_ins, validators
 from recrawl.transforms.history import fold as folds
 from recrawl.transforms.history import followup, pages, redirects
 from recrawl.transforms.history.state import State, among, within
 from recrawl.transforms.model import estimating, fitting, sampling
 from recrawl.transforms.model.history import History
-from recrawl.transforms.plan import costs, life, scores, selection, table, warnings
+from recrawl.transforms.plan import allowance, costs, life, scores, selection, table, warnings
+from recrawl.transforms.plan import reads as reading
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -64,6 +65,7 @@ class Fit:
     recent_signals: pl.DataFrame  # RECENT_SIGNALS, as passed on to their targets
     followup: pl.DataFrame  # FOLLOWUP
     reads: pl.DataFrame  # READS
+    sources: pl.DataFrame  # SOURCES
     model: fitting.Model
 
 
@@ -72,13 +74,17 @@ class Offer(NamedTuple):
 
     candidates: Callable[[], pl.DataFrame]  # CANDIDATES
     demand: pl.DataFrame  # DEMAND
+    read_gains: pl.DataFrame  # READ_GAINS
     tally: pl.DataFrame
 
 
-def fold(state: State, new: Mapping[Table, pl.DataFrame], recall: folds.Recall) -> folds.Folded:
+def fold(state: State, new: Mapping[Table, pl.DataFrame], recall: folds.Recall, settings: Settings) -> folds.Folded:
     """Bring one shard's state up to date with new rows of the record, whatever order they came in."""
     rows = {name: frame for name, frame in new.items() if frame.height}
-    folded = folds.fetches(state, rows["fetches"], recall) if "fetches" in rows else folds.Folded(state)
+    folded = folds.Folded(state)
+    if "fetches" in rows:
+        fetches = bills.with_stated(rows["fetches"], settings)
+        folded = folds.fetches(state, fetches, lambda *asked: bills.with_stated(recall(*asked), settings))
     if "pages" in rows:
         folded = replace(folded, state=folds.pages(folded.state, rows["pages"]))
     if "signals" in rows:
@@ -87,9 +93,17 @@ def fold(state: State, new: Mapping[Table, pl.DataFrame], recall: folds.Recall) 
 
 
 def fit(
-    shards: Shards, settings: Settings, cycle: Cycle, activity: pl.DataFrame, reads: pl.DataFrame
+    shards: Shards,
+    settings: Settings,
+    cycle: Cycle,
+    activity: pl.DataFrame,
+    reads: pl.DataFrame,
+    sources: Callable[[pl.DataFrame], pl.DataFrame],
 ) -> tuple[Fit, Shard]:
-    """Summarise the shards, and fit the model to a sample of them, which is returned too."""
+    """Summarise the shards, and fit the model to a sample of them, which is returned too.
+
+    `sources` gives those of the settings, once it has the verdicts on them.
+    """
     unhashed = hashing.days_without(activity)
     counted = zip(*shards.map("count", partial(_count, cycle, unhashed, shards.count)), strict=True)
     sizes, tally, turns, edges, passed, shown, followed = (pl.concat(each, how="diagonal") for each in counted)
@@ -107,18 +121,19 @@ def fit(
         edges.filter(~incidents.excused(edges, outages)) if edges.height else edges, passed
     )
     tally = hosts.with_targets(tally, targets)
-    assessed = hosts.assess(tally, outages, validators.verdicts(activity), reads["source"], settings, cycle)
+    verdicts = validators.verdicts(activity).join(prices.of_failures(activity), on="host", how="left")
+    assessed = hosts.assess(tally, outages, verdicts, reads["source"], settings, cycle)
     health = Health(assessed, outages, found, validators.rulings(activity), unhashed)
 
     model = shards.once("fit", fitting.fit, _history(sample, health, passed, reads), cycle.as_of, cycle.length)
-    return Fit(health, groups, targets, passed, followup.add_up(followed), reads, model), sample
+    return Fit(health, groups, targets, passed, followup.add_up(followed), reads, sources(model.sources), model), sample
 
 
 def _count(cycle: Cycle, unhashed: pl.Series, shards: int, shard: Shard) -> tuple[pl.DataFrame, ...]:
     urls, versions, signals = hashing.as_visits(shard.urls, unhashed), shard.state.versions, shard.state.recent_signals
     edges = redirects.edges(urls)
     return (
-        sampling.count_groups(urls),
+        prices.tally(urls, cycle),
         hosts.tally(urls, cycle),
         incidents.turns(urls, signals, cycle),
         edges,
@@ -156,7 +171,8 @@ def score(shard: Shard, fit: Fit, settings: Settings, cycle: Cycle, budget: Budg
     urls = life.with_holds(urls, history.versions, cycle)
     urls = costs.with_validators(urls, settings.policy, cycle)
     urls = costs.with_costs(urls, fit.groups, budget.unit, settings.costs)
-    return scores.with_priority(urls, settings.policy, cycle)
+    urls = scores.with_priority(urls, settings.policy, cycle)
+    return reading.with_record(urls, fit.sources, fit.model.sources)
 
 
 def score_sample(sample: Shard, fit: Fit, settings: Settings, cycle: Cycle, budget: Budget) -> pl.DataFrame:
@@ -165,10 +181,33 @@ def score_sample(sample: Shard, fit: Fit, settings: Settings, cycle: Cycle, budg
     return sampling.weighted(scored.filter(scores.kept_fresh()), fit.groups)
 
 
+def afford(
+    sample: pl.DataFrame,
+    fit: Fit,
+    activity: pl.DataFrame,
+    settings: Settings,
+    cycle: Cycle,
+    budget: Budget,
+    spent: float = 0,
+    in_flight: float = 0,
+) -> allowance.Afforded:
+    """This cycle's budget under an allowance or a target. `in_flight` is what was planned and is not in the log yet."""
+    used = 0.0
+    if budget.period:
+        start, _ = allowance.period_of(cycle.as_of, budget.period, settings.first_day)
+        used = allowance.spent_since(start, activity, fit.reads, budget, settings) + in_flight
+    paid = spent + bills.polling_spend(fit.reads, budget.unit, settings.costs, cycle)
+    market = _market(reading.gains(sample, cycle.length), fit, settings, cycle, budget)
+    return allowance.afford(sample, market, budget, used, paid, settings, cycle)
+
+
+def _market(gains: pl.DataFrame, fit: Fit, settings: Settings, cycle: Cycle, budget: Budget) -> reading.Market:
+    return reading.Market.of(reading.priced(fit.sources, fit.groups, budget.unit, settings), gains, cycle.now, settings)
+
+
 def plan(
     shards: Shards,
     fit: Fit,
-    due: pl.DataFrame,
     settings: Settings,
     cycle: Cycle,
     budget: Budget,
@@ -177,10 +216,10 @@ def plan(
 ) -> tuple[table.Plan, list[T]]:
     """Score each shard, and select. `keep` sees its scores, and may put them and its offer aside.
 
-    `due` are the sources for the user's own fetcher to read, and `spent` is what the cycle's fetches have cost.
+    `spent` is what the cycle's fetches have cost.
     """
     offered = shards.map("score", partial(_offer, fit, settings, cycle, budget, shards.count, keep))
-    made = shards.once("select", _select, [offer for offer, _ in offered], fit, due, settings, cycle, budget, spent)
+    made = shards.once("select", _select, [offer for offer, _ in offered], fit, settings, cycle, budget, spent)
     return made, [kept for _, kept in offered]
 
 
@@ -194,27 +233,34 @@ def _offer(
     shard: Shard,
 ) -> T:
     scored = score(shard, fit, settings, cycle, budget)
-    candidates = selection.shortlist(selection.candidates(scored, cycle), settings.reserves, budget.amount, shards)
+    candidates = selection.shortlist(selection.candidates(scored, cycle), settings, budget.amount, shards)
+    read_gains = reading.gains(scored, cycle.length) if fit.sources.height else schemas.READ_GAINS.to_frame()
     return keep(
-        scored, Offer(partial(pl.DataFrame, candidates), selection.demand(scored, cycle), warnings.tally(scored))
+        scored,
+        Offer(partial(pl.DataFrame, candidates), selection.demand(scored, cycle), read_gains, warnings.tally(scored)),
     )
 
 
 def _select(
-    offers: list[Offer], fit: Fit, due: pl.DataFrame, settings: Settings, cycle: Cycle, budget: Budget, spent: float
+    offers: list[Offer], fit: Fit, settings: Settings, cycle: Cycle, budget: Budget, spent: float
 ) -> table.Plan:
-    candidates = selection.combine((each.candidates() for each in offers), settings.reserves, budget.amount)
+    candidates = selection.combine((each.candidates() for each in offers), settings, budget.amount)
     demand = pl.concat(each.demand for each in offers).group_by("objective", "due_in").sum()
     tally = pl.concat(each.tally for each in offers)
     polling = bills.polling_spend(fit.reads, budget.unit, settings.costs, cycle)
     left = max(budget.amount - polling - spent, 0)
-    sources = table.source_rows(due, left, budget.unit, settings.costs)
+    sources, revisits = PLAN.to_frame(), fit.sources.select("source", cycles=1.0)
+    if fit.sources.height:
+        market = _market(reading.add_up([each.read_gains for each in offers]), fit, settings, cycle, budget)
+        on_merit = left * (1 - settings.reserves.audit - settings.reserves.reestimate)
+        sources, revisits = reading.buy(market, reading.clearing_price(market, candidates, on_merit), left)
     left -= float(sources["expected_cost"].sum())
     chosen = table.ranked(selection.select(candidates, demand, left, settings, cycle), fit.health.hosts, cycle)
     notes = [
         *warnings.about_the_log(tally, fit.groups, fit.followup, fit.health.unhashed_days, budget),
         *warnings.about_the_hosts(tally, fit.health.hosts, cycle),
         *warnings.about_the_spend(tally, demand, chosen, left, budget),
+        *warnings.about_the_record(fit.sources, fit.model.sources),
         *warnings.about_the_settings(tally, demand, chosen, polling, settings, budget),
     ]
-    return table.Plan(*table.visits(sources, chosen, cycle, budget), chosen, polling, tally, notes)
+    return table.Plan(*table.visits(sources, chosen, cycle, budget), chosen, polling, tally, revisits, notes)

@@ -96,6 +96,7 @@ FETCHED = schema_of(
         "plain_bytes": pl.Int64,
         "rendered_bytes": pl.Int64,
         "rendered": pl.Boolean,
+        "credits": pl.Float64,  # of the last visit that was billed any
     }
 )
 # One row: a known URL, with all that its fetches add up to.
@@ -127,10 +128,12 @@ ACTIVITY_KEYS = schema_of(
         "rendered": pl.Boolean,
     }
 )
-ACTIVITY = schema_of({**ACTIVITY_KEYS, "fetches": pl.Int64, "sized": pl.Int64, "bytes": pl.Int64})
+ACTIVITY = schema_of(
+    {**ACTIVITY_KEYS, "fetches": pl.Int64, "sized": pl.Int64, "bytes": pl.Int64, "priced": pl.Int64, "credits": REAL}
+)
 # One row: a URL, with what the user says of it. `named` is false if only a source knows of it.
 DESCRIBED = _row(**URLS, **{name: FACTS[name] for name in FACTS.names()[1:]})
-DESCRIBED |= _row(named=FLAG, objective=TEXT, max_age=SPAN, excluded=FLAG)
+DESCRIBED |= _row(named=FLAG, objective=TEXT, max_age=SPAN, excluded=FLAG, stated_credits=REAL)
 # One row: the target of a redirect, with what it takes over from the URL that leads to it.
 INHERITED = ("id", "page_type", "tier", "value", "render")
 REDIRECTS = _row(source_key=KEY, key=KEY, url=TEXT, **{name: FACTS[name] for name in INHERITED})
@@ -139,13 +142,16 @@ FOLLOWUP = _row(planned_at=TIME, planned=COUNT, reported=COUNT, audits=COUNT, pr
 FOLLOWUP |= _row(observed=COUNT)
 
 # ── health ──
-# One row: a page type of a host, with the sums of its sizes and the share of it that is sampled.
+# One row: a page type of a host, with the sums of its sizes and prices, and the share of it that is sampled.
 GROUPS = _row(host=TEXT, page_type=TEXT, plain_bytes=COUNT, rendered_bytes=COUNT, plain_bytes_known=pl.UInt32)
-GROUPS |= _row(rendered_bytes_known=pl.UInt32, urls=pl.UInt32, sampled=REAL)
+GROUPS |= _row(rendered_bytes_known=pl.UInt32, urls=pl.UInt32)
+GROUPS |= _row(
+    plain_credits=REAL, rendered_credits=REAL, plain_credits_known=REAL, rendered_credits_known=REAL, sampled=REAL
+)
 # One row: a host. `cap` is the most visits that it may have in this plan, or null where no limit can bind.
 WITH_HOST = _row(host=TEXT, crawled=FLAG, host_chance=REAL, health=REAL, held_until=TIME, cap=COUNT)
 WITH_HOST |= _row(trusts_etag=FLAG, trusts_last_modified=FLAG, refuses_etag=FLAG, honour_rate=REAL, max_cache_age=SPAN)
-WITH_HOST |= _row(not_modified_bytes=REAL, failure_bytes=REAL)
+WITH_HOST |= _row(not_modified_bytes=REAL, failure_bytes=REAL, failure_credits=REAL)
 HOSTS = _row(**WITH_HOST, urls=COUNT, latency_ms=REAL, validators=TEXT, delay=SPAN, soft_404=FLAG, incident=FLAG)
 # One row: a stretch of time in which a host's pages turned together to one bad answer.
 INCIDENTS = _row(host=TEXT, since=TIME, until=TIME, ongoing=FLAG)
@@ -168,13 +174,15 @@ FACTORS = {
 SCORES = _row(**DESCRIBED, stand_in=TEXT)
 SCORES |= dict.fromkeys(("change_rate", "rate_low", "rate_high", "p_changed", "hazard", *FACTORS), REAL())
 SCORES |= _row(freshness_gain=REAL, changes_gain=REAL, on_peers=FLAG, signal=TEXT, signal_source=TEXT)
+SCORES |= _row(source=TEXT, recall=REAL, precision=REAL, unread_days=REAL, arrival_rate=REAL)  # of its best source
 SCORES |= _row(age_days=REAL, last_gap_days=REAL, ratio_304=REAL) | WITH_HOST
 SCORES |= _row(state=TEXT, excused=FLAG, own_failures=REAL, chance=REAL, relook=FLAG, unconfirmed=FLAG)  # with_state
 SCORES |= _row(unreported=pl.UInt32, planned_at=TIME)  # with_unreported
 SCORES |= _row(held=TEXT, not_before=TIME)  # with_holds
 SCORES |= _row(if_none_match=TEXT, if_modified_since=TEXT, p_304=REAL)  # with_validators
-SCORES |= _row(expected_cost=REAL, full_cost=REAL, page_bytes=REAL)  # with_costs
+SCORES |= _row(expected_cost=REAL, full_cost=REAL, set_aside=REAL, page_bytes=REAL)  # with_costs
 SCORES |= _row(gain=REAL, priority=REAL, deadline=REAL)  # with_priority
+SCORES |= _row(on_record=FLAG, p_found=REAL)  # with_record
 # One row: a URL that the plan could take, with the columns that selection and the plan table read.
 _CHOOSING: tuple[str, ...] = (
     "key",
@@ -188,7 +196,13 @@ _CHOOSING: tuple[str, ...] = (
     "deadline",
     "signal",
 )
-_CHOOSING += ("relook", "unconfirmed", "turned_at", "cap")
+_CHOOSING += ("relook", "unconfirmed", "turned_at", "cap", "set_aside", "on_record", "p_found")
 CANDIDATES = _row(**{name: SCORES[name] for name in (*PLAN, *_CHOOSING) if name in SCORES}, draw=REAL)
 # One row: the pages of one objective that reach a maximum age in so many cycles. Sums are in millionths.
 DEMAND = _row(objective=TEXT, due_in=REAL, urls=COUNT, value=pl.Int128, cost=pl.Int128, upkeep=pl.Int128)
+# One row: a source, or one page of a listing, with what a read takes and why it `waits`, if it does.
+SOURCES = _row(source=TEXT, url=TEXT, listing=TEXT, in_plan=FLAG, record=FLAG, matched=FLAG, every=SPAN, read_at=TIME)
+SOURCES |= _row(requests=COUNT, bytes=COUNT, waits=TEXT)
+# One row: the pages of one source whose visit after a move would have about one `priority`. `gain` is what reading it
+# now is worth for them, `growth` the same a cycle after a read, and `visits` the cost of those that it would prompt.
+READ_GAINS = _row(source=TEXT, priority=REAL, gain=REAL, growth=REAL, visits=REAL)

@@ -36,6 +36,8 @@ TOLERATED_MISSES = 0.25  # of changes, by a validator: some are edits within one
 USUAL_EMPTY_BYTES = 700.0  # headers in both directions, until a size is logged
 USUAL_PAGE_BYTES, RENDERING_FACTOR = 50_000.0, 10  # likewise. A browser also loads scripts, styles and images
 
+PRICE_HALF_LIFE_DAYS = 2.0  # of a page's last price in its group's mean, so that a vendor's new prices soon show
+
 # ── model ──
 SAMPLE_URLS = 60_000  # that the fit rests on: about a second's work
 SLOWEST_RATE, FASTEST_PER_CYCLE, RATE_STEP = 1 / 10_000, 50, 2.0  # the grid: past both ends, visits tell nothing
@@ -48,6 +50,7 @@ MAX_CLOCKS = 2_000  # for hosts, and as many for page types: 6 MB to send to eac
 DAY_DOUBT, WEEK_DOUBT = 0.2, 5.0  # changes' worth of belief that a day, or a weekday, is as usual. Replay
 DAY_WORTH = 10.0  # the most changes' worth that one day tells of its weekday, so one release makes no rhythm
 CLOCK_DAMPING = 0.05  # quiet days for each changed one: keeps the pace finite when every page changed
+MOST_CUTS = 24  # cells in each day of the last week, where cycles are short
 HOUR_DOUBT = 0.1  # changes' worth of belief that an hour is like any other
 HOUR_EVIDENCE = 10.0  # in log-likelihood on held-out days: bursts make chance gains larger than usual
 HOURS_WORTH_SAYING = 3.0  # of staleness that a visit at the best hour saves on each change, for it to be named
@@ -77,5 +80,12 @@ RARE_RETRY = 0.1  # of visits try a validator that has not been working, in case
 LONGEST_REVISIT = timedelta(days=365)  # shown as `revisit_hours`: the log seldom tells of longer
 DISCOVERY_CEILING = 0.5  # of the budget, for new URLs on merit, so that a flood of them does not stop refreshing
 PROBES_AT_MOST = 0.1  # of the budget, when many hosts are sick; and as much to confirm first 404s
+OVERSPEND = 1.05  # the most that a plan may cost if every fetch succeeds, over its budget
+STEADY_SHARE = 0.5  # of a price's usual spend is made even when nothing is due, which spreads pages fetched together
+ARRIVAL_DAYS, USUAL_ARRIVALS = (
+    14.0,
+    0.02,
+)  # over which a source's new URLs are counted; a day, so that any is read again
+RECORD_RECALL = 0.5  # under which a listing is not the record: just below what is believed before any audit
 DEPENDABLE = 0.75  # of this cycle's room for maximum ages is counted on in later cycles
 SMALLEST_RESERVED = 10  # visits: a smaller budget has no room for a reserve of less than one visit

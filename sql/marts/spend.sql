@@ -11,8 +11,10 @@ fetch_bills AS (
         host,
         if(outcome = 'skipped', 0, fetches) AS requests,
         bytes,
-        if(billed, fetches * if(rendered, prices.render_credits, prices.credits), 0) AS credits
-    FROM recrawl_committed('derived/activity'), prices
+        -- A price that the log, a rule or a host gives comes before the general one.
+        coalesce(activity.credits, 0)
+        + if(billed, (fetches - coalesce(priced, 0)) * if(rendered, prices.render_credits, prices.credits), 0) AS credits
+    FROM recrawl_committed('derived/activity') AS activity, prices
 ),
 
 read_bills AS (

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from typing import ParamSpec, TypeVar
 
 import polars as pl
@@ -13,7 +14,7 @@ from recrawl.errors import RecrawlError
 from recrawl.readers.conform import conform
 from recrawl.settings import Settings
 from recrawl.sources.catalog import Known
-from recrawl.sources.schedule import due_in_plan
+from recrawl.sources.schedule import sources_of
 from recrawl.tables import REJECTS, TIME_COLUMN, URL_STATS, Batch, Table, schema_of
 from recrawl.transforms import pipeline, tuning
 from recrawl.transforms.cycle import Cycle, in_utc
@@ -23,6 +24,7 @@ from recrawl.transforms.history.state import State, among
 from recrawl.transforms.history.thinning import reads_of
 from recrawl.transforms.pipeline import Fit, Shard
 from recrawl.transforms.plan import scores
+from recrawl.transforms.plan.allowance import Afforded
 from recrawl.transforms.schemas import ACTIVITY, KEYED, PLANNED, STORED
 
 P = ParamSpec("P")
@@ -70,7 +72,7 @@ class Planner:
         for batch in batches:
             new[batch.table] = fold.stored(batch, rows)
             rows += batch.rows.height
-        folded = pipeline.fold(self._state, new, self._recall)
+        folded = pipeline.fold(self._state, new, self._recall, self._settings)
 
         self._state, self._rows = folded.state, rows
         self._activity = pl.concat([self._activity, folded.activity], rechunk=True)
@@ -79,13 +81,14 @@ class Planner:
 
     def plan(self, as_of: datetime | None = None, budget: float | str | None = None) -> pl.DataFrame:
         """The plan table for the cycle that starts at `as_of` (default: now). `budget` defaults to the setting."""
-        if budget is None and self._settings.budget is None:
-            raise RecrawlError("no budget: pass budget=, or set it in the settings")
-        settings, (shards, fit, _, cycle) = self._settings, self._fit(as_of)
-        known = Known.of(lambda table: getattr(shards.shard.state, table).lazy())
-        due = due_in_plan(settings.sources, fit.reads, fit.model.sources, cycle.as_of, cycle.length, known)
-        made, _ = pipeline.plan(shards, fit, due, settings, cycle, self._budget(budget), lambda _, offer: (offer, None))
-        for warning in (check.message for check in made.checks):
+        settings, given = self._settings, self._settings.spending(budget)
+        shards, fit, sample, cycle, activity = self._fit(as_of)
+        afforded = Afforded(given, given.amount)
+        if given.period or settings.target:
+            weighted = pipeline.score_sample(sample, fit, settings, cycle, given)
+            afforded = pipeline.afford(weighted, fit, activity, settings, cycle, given)
+        made, _ = pipeline.plan(shards, fit, settings, cycle, afforded.budget, lambda _, offer: (offer, None))
+        for warning in (check.message for check in (*afforded.checks, *made.checks)):
             if warning not in self._warned:
                 self._warned.add(warning)
                 log.warning(warning)
@@ -93,25 +96,28 @@ class Planner:
 
     def stats(self, as_of: datetime | None = None, budget: float | str | None = None) -> pl.DataFrame:
         """A row of `url_stats` for each known URL. `revisit_hours` is null without a budget."""
-        settings, (shards, fit, sample, cycle) = self._settings, self._fit(as_of)
-        afforded, prices = self._budget(budget), {}
-        if budget is not None or settings.budget is not None:
-            weighted = pipeline.score_sample(sample, fit, settings, cycle, afforded)
-            prices = scores.clearing_prices(weighted, afforded.amount, settings.policy, cycle.length)
-        scored = pipeline.score(shards.shard, fit, settings, cycle, afforded)
+        settings, (shards, fit, sample, cycle, activity) = self._settings, self._fit(as_of)
+        given, prices = Budget(0), {}
+        if budget is not None or settings.budget or settings.target:
+            given = settings.spending(budget)
+            weighted, steady = pipeline.score_sample(sample, fit, settings, cycle, given), given.amount
+            if given.period or settings.target:
+                steady = pipeline.afford(weighted, fit, activity, settings, cycle, given).steady
+            prices = scores.clearing_prices(weighted, steady, settings.policy, cycle.length)
+        scored = pipeline.score(shards.shard, fit, settings, cycle, given)
         scored = scores.with_revisits(scored, prices, settings.policy, cycle.length)
         return scored.select(URL_STATS.names()).cast(URL_STATS).sort("url")
 
-    def _budget(self, given: float | str | None) -> Budget:
-        return Budget.parse(given) if given is not None else self._settings.budget or Budget(0)
-
-    def _fit(self, as_of: datetime | None) -> tuple[_InMemory, Fit, Shard, Cycle]:
+    def _fit(self, as_of: datetime | None) -> tuple[_InMemory, Fit, Shard, Cycle, pl.DataFrame]:
         cycle = Cycle(in_utc(as_of or datetime.now(UTC)), self._settings.cycle)
         state, activity = self._state_at(cycle.as_of)
         activity = activity.filter(pl.col("day") >= pl.col("day").max() - tuning.ACTIVITY_WINDOW)
         reads = fold.distinct_reads(self._record["reads"].filter(pl.col("read_at") <= cycle.as_of))
         shards = self._shards(state)
-        return shards, *pipeline.fit(shards, self._settings, cycle, activity, reads), cycle
+        sources = partial(
+            sources_of, self._settings, reads, Known.of(lambda table: getattr(state, table).lazy()), cycle.as_of
+        )
+        return shards, *pipeline.fit(shards, self._settings, cycle, activity, reads, sources), cycle, activity
 
     def _shards(self, state: State) -> _InMemory:
         return _InMemory(Shard(state, describe(state, self._settings), PLANNED.to_frame()))
@@ -124,7 +130,7 @@ class Planner:
             table: self._record[table].filter(pl.col(TIME_COLUMN[table]) <= as_of if table in TIME_COLUMN else True)
             for table in KEYED
         }
-        folded = pipeline.fold(State(), known, self._recall)
+        folded = pipeline.fold(State(), known, self._recall, self._settings)
         return folded.state, folded.activity
 
     def _recall(self, table: Table, keys: pl.Series, since: datetime | None) -> pl.DataFrame:

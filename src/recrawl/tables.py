@@ -133,6 +133,7 @@ HOST_STATS = schema_of(
         "cap": pl.Int64,
         "validators": pl.String,
         "honour_rate": pl.Float64,
+        "best_hour": pl.Int64,
     }
 )
 SOURCE_STATS = schema_of(
@@ -146,6 +147,7 @@ SOURCE_STATS = schema_of(
         "last_read_at": TIME,
         "complete": pl.Boolean,
         "error": pl.String,
+        "revisit_hours": pl.Float64,
     }
 )
 PLAN_STATS = schema_of(

@@ -88,3 +88,29 @@ def test_explain_shows_each_mechanism(tmp_path, cli):
     assert float(next(words[2] for words in lines if words[:2] == ["site", "pace"])) > 2
     labels = {" ".join(words[:2]) for words in lines}
     assert {"peer rate", "size factor", "young hazard", "signal hazard"} <= labels
+
+
+def repricing(hour_of_day, gaps):
+    """Three products in ten change once a day, and each is fetched after gaps of so many hours for three weeks."""
+    rng, log = np.random.default_rng(0), []
+    changes = np.arange(21) + np.array([hour_of_day(rng) for _ in range(21)]) / 24
+    for url in PAGES[:60]:
+        own, times = changes[rng.random(21) < 0.3], rng.uniform(*gaps, 300).cumsum() / 24
+        log += [fetch(url, when, content=np.searchsorted(own, when)) for when in times[times < 20.3]]
+    return log
+
+
+@pytest.mark.parametrize("gaps", [(1, 3), (5, 40)])
+def test_a_shop_that_reprices_at_one_hour_is_stale_only_after_it(gaps, tmp_path):
+    crawl = Crawl(tmp_path, 'cycle = "1h"')
+    crawl.ingest(repricing(lambda _: 14, gaps))
+    before, after = (crawl.plan(21 + hour / 24, 60)["p_changed"].mean() for hour in (11, 18))
+    assert 0.12 < after - before < 0.3
+    assert crawl.query("SELECT best_hour FROM host_stats").item() in (14, 15, 16)
+
+
+def test_releases_at_any_hour_make_no_hour_the_best(tmp_path):
+    crawl = Crawl(tmp_path, 'cycle = "1h"')
+    crawl.ingest(repricing(lambda rng: rng.uniform(0, 24), (1, 3)))
+    crawl.plan(20.3, 60)
+    assert crawl.query("SELECT best_hour FROM host_stats").item() is None

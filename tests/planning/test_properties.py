@@ -113,7 +113,7 @@ def test_each_of_many_shards_need_offer_only_about_its_share(budget, monkeypatch
 
 def test_each_frame_is_as_declared():
     made = planner_of(random_log(1), {})
-    shards, fit, _, cycle = made._fit(day(21))
+    shards, fit, _, cycle, _ = made._fit(day(21))
     scored = pipeline.score(shards.shard, fit, made._settings, cycle, Budget(10, "bytes"))
     frames = {
         **vars(shards.shard.state),

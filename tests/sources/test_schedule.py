@@ -7,7 +7,7 @@ from recrawl import Settings
 from recrawl.errors import RecrawlError
 from recrawl.settings.sources import Source
 from recrawl.sources.catalog import expand
-from recrawl.sources.schedule import choose, due_in_plan
+from recrawl.sources.schedule import choose
 from recrawl.tables import READS
 
 URL, DAY = "https://shop.example/sitemap.xml", timedelta(days=1)
@@ -51,10 +51,18 @@ def test_a_matched_page_that_fails_is_tried_less_and_less_often():
 
 def test_plan_rows_name_the_first_page_and_cost_what_the_last_read_did():
     sources = [Source(url=URL, in_plan=True), Source(url=f"{URL}?p={{page}}", in_plan=True), Source(url=f"{URL}.gz")]
-    verdicts = pl.DataFrame(schema={"source": pl.String, "verdict": pl.String})
-    due = due_in_plan(sources, nightly([5], requests=3, bytes=900), verdicts, LAST, DAY)
+    due = expand(sources, nightly([5], requests=3, bytes=900)).filter("in_plan")
     assert due.select("url", "requests").rows() == [(URL, 3), (f"{URL}?p=1", 1)]
     assert due["bytes"][0] == 900
+
+
+def test_a_poll_waits_for_as_long_as_the_last_plan_could_afford():
+    def waits(hours, days, **settings):
+        stats = pl.DataFrame({"source": [URL], "verdict": "honest", "revisit_hours": hours})
+        return choose(expand([Source(url=URL, **settings)], nightly([5])), stats, LAST + days * DAY, DAY)["waits"][0]
+
+    assert [waits(96.0, 3), waits(96.0, 4), waits(24.0, 0)] == ["not yet worth its cost", None, None]
+    assert waits(96.0, 1, every="1d") is None
 
 
 @pytest.mark.parametrize(

@@ -1,22 +1,51 @@
 """What fetches and reads are billed, in each unit of a budget."""
 
+import zlib
+
 import polars as pl
 
 from recrawl.budget import Unit
+from recrawl.settings import Settings
 from recrawl.settings.planning import Costs
 from recrawl.transforms.cycle import Cycle
 from recrawl.transforms.history.outcomes import billed, skipped
+from recrawl.transforms.history.pages import stated_credits
+from recrawl.transforms.history.urls import host
 
 
-def credits(rendered: pl.Expr, costs: Costs) -> pl.Expr:
+def usual_credits(rendered: pl.Expr, costs: Costs) -> pl.Expr:
     return pl.when(rendered).then(costs.render_credits or costs.credits).otherwise(costs.credits)
 
 
-def fetch_spend(unit: Unit, costs: Costs) -> pl.Expr:
-    """What a row of the fetches table was billed."""
-    if unit == "credits":
-        return billed() * credits(pl.col("rendered"), costs)
-    return pl.col("bytes") if unit == "bytes" else ~skipped()
+def stated_prices(settings: Settings) -> str:
+    """All that `with_stated` depends on. State that was folded under other prices is made anew."""
+    hosts = {name: (each.credits, each.render_credits) for name, each in settings.hosts.items()}
+    rules = [(rule.match, rule.credits) for rule in settings.rules if rule.credits]
+    return f"-{zlib.crc32(repr((hosts, rules)).encode()):x}" if rules or any(map(any, hosts.values())) else ""
+
+
+def with_stated(fetches: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+    """The fetches, with the price that a rule or a host states where the log has none."""
+    if not stated_prices(settings):
+        return fetches
+    stated = stated_credits(host(pl.col("url")), pl.col("rendered"), settings)
+    return fetches.with_columns(pl.col("credits").fill_null(pl.when(billed()).then(stated)))
+
+
+def spend(activity: pl.DataFrame, unit: Unit, costs: Costs) -> float:
+    """What some rows of activity were billed."""
+    col = pl.col
+    unpriced = (col("fetches") - col("priced")) * col("billed") * usual_credits(col("rendered"), costs)
+    bills = {"requests": col("fetches") * (col("outcome") != "skipped"), "bytes": col("bytes")}
+    return float(activity.select(bills.get(unit, col("credits") + unpriced).sum()).item())
+
+
+def fetch_spend(fetches: pl.LazyFrame, unit: Unit, settings: Settings) -> float:
+    """The same, for rows of the fetches table."""
+    rows = fetches.select("url", "status", "error", "rendered", "bytes", "credits").collect()
+    credits = pl.col("credits").fill_null(billed() * usual_credits(pl.col("rendered"), settings.costs))
+    bills = {"requests": ~skipped(), "bytes": pl.col("bytes")}
+    return float(with_stated(rows, settings).select(bills.get(unit, credits).sum()).item())
 
 
 def source_spend(unit: Unit, costs: Costs) -> pl.Expr:

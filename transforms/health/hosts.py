@@ -55,12 +55,12 @@ def add_tallies(tallies: Iterable[pl.DataFrame]) -> pl.DataFrame:
 def assess(
     tally: pl.DataFrame,
     incidents: pl.DataFrame,
-    validators: pl.DataFrame,
+    verdicts: pl.DataFrame,
     sources: pl.Series,
     settings: Settings,
     cycle: Cycle,
 ) -> pl.DataFrame:
-    """HOSTS."""
+    """HOSTS. `verdicts` are on each host's validators, and on what its failures cost."""
     col = pl.col
     # Pages that are away, or have long failed, tell of the host only during an incident.
     incident = col("host").is_in(incidents.filter("ongoing")["host"].implode())
@@ -100,10 +100,11 @@ def assess(
         held_until=pl.when(col("retry_at") > cycle.now).then("retry_at"),
         learned_cap=pl.when(throttling).then((col("served") * tuning.THROTTLED_GROWTH).floor() + 1),
     )
-    hosts = hosts.join(validators, on="host", how="left").with_columns(
+    hosts = hosts.join(verdicts, on="host", how="left").with_columns(
         pl.col("validators").fill_null("untested"),
         pl.col("trusts_etag", "trusts_last_modified").fill_null(True),
         pl.col("refuses_etag").fill_null(False),
+        pl.col("failure_credits").fill_null(0),
         pl.col("honour_rate").fill_null(0.5).round(6),
         pl.col("not_modified_bytes", "failure_bytes").fill_null(tuning.USUAL_EMPTY_BYTES).round(),
     )

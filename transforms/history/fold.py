@@ -12,7 +12,16 @@ from recrawl.transforms import tuning
 from recrawl.transforms.history.fold_fetches import fold_fetches
 from recrawl.transforms.history.state import State, among, by_key, merged
 from recrawl.transforms.runs import Runs, as_before, pick
-from recrawl.transforms.schemas import ACTIVITY, COUNTERS, FACTS, FETCHED, RECENT_SIGNALS, REPEATS, STORED
+from recrawl.transforms.schemas import (
+    ACTIVITY,
+    ACTIVITY_KEYS,
+    COUNTERS,
+    FACTS,
+    FETCHED,
+    RECENT_SIGNALS,
+    REPEATS,
+    STORED,
+)
 
 FETCH_IDENTITY = ["key", "fetched_at", "status", "content_hash"]
 
@@ -55,7 +64,7 @@ def fetches(state: State, rows: pl.DataFrame, recall: Recall) -> Folded:
         keys = late.join(again, on="row_id", how="anti")["key"]
         if len(keys):
             earlier, _ = in_order(recall("fetches", keys, None))
-            undone = fold_fetches(State(), earlier)[1].with_columns(-pl.col("fetches", "sized", "bytes"))
+            undone = fold_fetches(State(), earlier)[1].with_columns(-pl.exclude(*ACTIVITY_KEYS))
             fresh, _ = in_order(pl.concat([earlier, fresh]))
             state = _unfetched(state, keys)
     state, activity = fold_fetches(state, fresh)

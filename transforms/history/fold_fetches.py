@@ -95,6 +95,7 @@ def _latest(fetches: pl.DataFrame, runs: Runs, judged: Judged, before: pl.DataFr
         **newest("last_modified_wrong", ~judged.last_modified_moved, judged.changed),
         **newest("plain_bytes", fetches["bytes"], sized & ~rendered),
         **newest("rendered_bytes", fetches["bytes"], sized & rendered),
+        **newest("credits", fetches["credits"], judged.visit & _true(fetches["credits"] > 0)),
         **newest("rendered", fetches["rendered"], judged.download),
         **newest_two("visited_at", "previous_visit_at", at, judged.visit),
         **newest_two("last_elapsed_ms", "previous_elapsed_ms", fetches["elapsed_ms"], _given(fetches["elapsed_ms"])),
@@ -182,6 +183,7 @@ def _activity(fetches: pl.DataFrame, runs: Runs, judged: Judged, before: pl.Data
         "conditional",
         pl.col("rendered").fill_null(False),
         "bytes",
+        "credits",
         host=pl.Series(runs.spread(numbers.to_numpy())),
         day=pl.col("fetched_at").cast(pl.Date),
         outcome=judged.outcome,
@@ -193,7 +195,12 @@ def _activity(fetches: pl.DataFrame, runs: Runs, judged: Judged, before: pl.Data
         last_modified_moved=judged.last_modified_moved,
         billed=pl.Series(judged.billed),
     )
-    sums = rows.group_by(*ACTIVITY_KEYS).agg(pl.col("bytes").sum(), fetches=pl.len(), sized=pl.col("bytes").count())
+    sums = rows.group_by(*ACTIVITY_KEYS).agg(
+        pl.col("bytes", "credits").sum(),
+        fetches=pl.len(),
+        sized=pl.col("bytes").count(),
+        priced=pl.col("credits").count(),
+    )
     return sums.with_columns(host=names[sums["host"]]).select(ACTIVITY.names()).cast(ACTIVITY)
 
 

@@ -34,19 +34,37 @@ def describe(state: State, settings: Settings, redirects: pl.DataFrame | None = 
 
     tier = pl.coalesce("tier", *ruled("tier"), inherited["tier"])
     own_tier_value, tier_value = (of_tier(each, "value", pl.Float64()) for each in (pl.col("tier"), tier))
+    render = pl.coalesce("render", *ruled("render"), inherited["render"], "rendered", False)
     return urls.with_columns(
         named=named,
+        stated_credits=stated_credits(pl.col("host"), render, settings),
         id=pl.coalesce("id", inherited["id"]),
         page_type=pl.coalesce("page_type", *ruled("page_type"), "logged_type", inherited["page_type"], "shape"),
         tier=tier,
         value=pl.coalesce("value", own_tier_value, *ruled("value"), inherited["value"], tier_value, 1.0),
         objective=of_tier(tier, "objective", pl.String()).fill_null(settings.objective),
         max_age=of_tier(tier, "max_age", pl.Duration("us")),
-        render=pl.coalesce("render", *ruled("render"), inherited["render"], "rendered", False),
+        render=render,
         fetch_url=pl.coalesce("fetch_url", *(each for rule in settings.rules for each in _fetch_urls(rule))),
         active=pl.col("active").fill_null(True),
         excluded=pl.coalesce(*ruled("exclude"), False),
     ).drop("listed", "bequest", strict=False)
+
+
+def stated_credits(host: pl.Expr, rendered: pl.Expr, settings: Settings) -> pl.Expr:
+    """The price that a rule on the `url` states, or else its host; null if neither does."""
+    ruled = [pl.when(_matches(rule)).then(rule.credits) for rule in settings.rules if rule.credits]
+    hosts = {name: settings.for_host(name) for name in settings.hosts}
+    if not any(each.credits or each.render_credits for each in hosts.values()):
+        return pl.coalesce(*ruled, pl.lit(None, pl.Float64))
+    plain, dear = (
+        host.replace_strict(prices, default=pl.lit(prices.get("*"), pl.Float64), return_dtype=pl.Float64)
+        for prices in (
+            {name: each.credits for name, each in hosts.items()},
+            {name: each.render_credits or each.credits for name, each in hosts.items()},
+        )
+    )
+    return pl.coalesce(*ruled, pl.when(rendered).then(dear).otherwise(plain))
 
 
 def pattern_regex(pattern: str) -> str:

@@ -60,4 +60,4 @@ def by_key(rows: pl.DataFrame) -> pl.DataFrame:
 
 def add_up(activity: list[pl.DataFrame]) -> pl.DataFrame:
     sums = pl.concat([ACTIVITY.to_frame(), *activity]).group_by(*ACTIVITY_KEYS).sum()
-    return sums.filter(pl.any_horizontal(pl.col("fetches", "sized", "bytes") != 0))
+    return sums.filter(pl.any_horizontal(pl.exclude(*ACTIVITY_KEYS).abs() > 1e-6))

@@ -29,7 +29,7 @@ class Cells:
         """For each span, the values of the cells that it covers, or its share of them."""
         through = values.cumsum(axis=1)
         start, end = through.take(self.cell) - (1 - self.share) * values.take(self.cell)
-        return np.maximum(end - start + self.laps * through[:, -1].take(self.row), 0)
+        return np.asarray(end - start + self.laps * through[:, -1].take(self.row)).clip(0)
 
     def spread(self, weights: Floats) -> Floats:
         """For each cell, the weights of the spans that cover it, or its share of them."""

@@ -60,7 +60,7 @@ def refit(trust: Trust, signals: Signals, visits: Visits, rate: Floats, host: In
         odds = trust.odds(kind, page_rate, entries.source)
         usual = (sums(entries.source, odds, size) + 0.01) / (pages + 1)
         # A mass move starts out as worth no more than the time that it covers.
-        centre = np.log({MASS: usual / 2, DAY_ENDED: tuning.SAME_DAY_ODDS}.get(kind, tuning.FIRST_ODDS))
+        centre = np.log(usual / 2 if kind == MASS else tuning.SAME_DAY_ODDS if kind == DAY_ENDED else tuning.FIRST_ODDS)
         if not len(rows := np.flatnonzero(counts[kind])):
             lift[kind] = np.exp(centre) / usual
             continue
@@ -82,6 +82,10 @@ def refit(trust: Trust, signals: Signals, visits: Visits, rate: Floats, host: In
         trust,
         recall=np.maximum(1 - _mean(MISSES, fit, np.ones_like(MISSES), family), 1e-6),
         false_per_day=(sums(entries.source, false_moves, size) + 0.01) / (sums(entries.source, covered_days, size) + 1),
+        usual_kind=np.argmax(
+            [sums(entries.source, each, size) * (kind not in (LEFT, DAY_ENDED)) for kind, each in enumerate(made)],
+            axis=0,
+        ),
         usual_rate=sums(entries.source, page_rate, size) / pages.clip(1),
     )
 

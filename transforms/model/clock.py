@@ -41,7 +41,8 @@ class Clocks:
         clock = self.of_group[group]
         spans = hours.warped(spans, clock, self.hours, self.phase)
         before = np.minimum(spans.end, -DAYS) - np.minimum(spans.start, -DAYS)
-        return before + _cells(spans, clock, len(self.pace), self.cuts).total(self.pace * _widths(self.cuts))
+        cells = _cells(spans, clock, len(self.pace), self.cuts)
+        return np.asarray(before + cells.total(self.pace * _widths(self.cuts)))
 
     def ahead(self, cycle: timedelta) -> Floats:
         """Each group's pace over the next few days."""
@@ -59,7 +60,7 @@ def fit(visits: Visits, group: Ints, host: Ints, rate: Floats, as_of: datetime, 
     if not kept.any():
         return Clocks.plain(len(host))
     of_group, phase = _numbered(kept)[site], as_of.timestamp() / 86_400 % 1
-    clock, cuts = of_group[group], int(np.clip(round(DAY / cycle), 1, 24))
+    clock, cuts = of_group[group], int(np.clip(round(DAY / cycle), 1, tuning.MOST_CUTS))
     shares = hours.fit(visits, clock, kept.sum() + 1, rate, phase)
     changed, quiet = (hours.warped(spans, clock, shares, phase) for spans in (visits.changed, visits.quiet))
     days = _Days(changed, quiet, clock, len(shares), rate, cuts)
@@ -78,7 +79,7 @@ def fit(visits: Visits, group: Ints, host: Ints, rate: Floats, as_of: datetime, 
 
 def _days(cuts: int) -> Ints:
     """The day that each cell is of."""
-    return np.r_[np.arange(DAYS - 7), np.arange(DAYS - 7, DAYS).repeat(cuts)]
+    return np.concatenate([np.arange(DAYS - 7), np.arange(DAYS - 7, DAYS).repeat(cuts)])
 
 
 def _widths(cuts: int) -> Floats:

@@ -12,7 +12,7 @@ from recrawl.transforms.model.evidence import Evidence, best
 from recrawl.transforms.model.fitting import Model
 from recrawl.transforms.model.history import History
 from recrawl.transforms.model.signals import NO_SIGNAL, WORDS, Entries
-from recrawl.transforms.model.spans import Floats, Ints, Spans, Visits
+from recrawl.transforms.model.spans import Floats, Ints, Spans, Visits, sums
 from recrawl.transforms.model.trust import Signals
 
 BLOCK_URLS = 32_768  # so that their beliefs stay in the processor's cache
@@ -74,8 +74,30 @@ def _estimate(history: History, model: Model, as_of: datetime, cycle: timedelta)
             "on_peers": ~evidence.informed(),
             "signal": WORDS[words],
             "signal_source": model.reads["source"].extend_constant(None, 1)[sources],
+            **_best_source(evidence, rate, model.reads["source"]),
         }
     )
+
+
+def _best_source(evidence: Evidence, rate: Floats, names: pl.Series) -> dict[str, pl.Series | Floats]:
+    """What reading each URL's best source would tell of it, and how long ago that last vouched for it."""
+    entries, trust = evidence.signals.entries, evidence.trust
+    lead = np.flatnonzero(evidence.lead & entries.listed)
+    url, source = entries.spans.url[lead], entries.source[lead]
+    unread = Spans(
+        url, np.maximum(entries.spans.end[lead], evidence.visits.waiting.start[url]).clip(max=0), np.zeros(len(url))
+    )
+    real = np.choose(trust.usual_kind[source], [trust.real(kind, rate[url], source) for kind in range(NO_SIGNAL)])
+    facts = {
+        "recall": trust.recall[source],
+        "precision": real,
+        "unread_days": evidence.clocks.elapsed(unread, evidence.group),
+        "arrival_rate": np.exp(entries.arrived[lead] / tuning.ARRIVAL_DAYS) / tuning.ARRIVAL_DAYS,
+    }
+    numbers = np.full(len(rate), len(names), np.uint32)
+    numbers[url] = source
+    spread: dict[str, pl.Series | Floats] = {name: sums(url, values, len(rate)) for name, values in facts.items()}
+    return {"source": names.extend_constant(None, 1)[numbers], **spread}
 
 
 def _strongest(evidence: Evidence, belief: Floats) -> tuple[Ints, Floats, Ints, Ints]:

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import numpy as np
 import polars as pl
 
-from recrawl.transforms.model import checking, clock, grid, priors, trust
+from recrawl.transforms.model import checking, clock, grid, hours, priors, trust
 from recrawl.transforms.model.evidence import Evidence
 from recrawl.transforms.model.history import History
 from recrawl.transforms.model.signals import Entries, source_reads
@@ -28,6 +28,12 @@ class Model:
     trust: trust.Trust
     reads: pl.DataFrame
     sources: pl.DataFrame  # source, pages (in the sample), precision, recall, verdict
+
+    def best_hours(self) -> pl.DataFrame:
+        """Each host's `best_hour`, where it has one."""
+        own = self.groups.codes[:-1] % (len(self.groups.page_types) + 1) == len(self.groups.page_types)
+        best = hours.best_hour(self.clocks.hours)[self.clocks.of_group[:-1][own]]
+        return pl.DataFrame({"host": self.groups.hosts, "best_hour": pl.Series(best, nan_to_null=True).cast(pl.Int64)})
 
 
 def fit(sample: History, as_of: datetime, cycle: timedelta) -> Model:

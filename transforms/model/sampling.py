@@ -9,11 +9,6 @@ from recrawl.transforms.history.urls import draw
 from recrawl.transforms.schemas import GROUP
 
 
-def count_groups(urls: pl.DataFrame) -> pl.DataFrame:
-    sizes = pl.col("plain_bytes", "rendered_bytes")
-    return urls.group_by(GROUP).agg(sizes.sum(), sizes.count().name.suffix("_known"), urls=pl.len())
-
-
 def add_up(counts: pl.DataFrame) -> pl.DataFrame:
     """GROUPS. The large ones share equally what the small ones leave of the sample."""
     groups = counts.group_by(GROUP).sum()

@@ -52,6 +52,7 @@ class Entries:
     spans: Spans
     source: Ints
     listed: Flags
+    arrived: Floats  # when it brought a URL that was new to the crawl, or -inf
     moves: Moves
 
     @classmethod
@@ -60,7 +61,7 @@ class Entries:
         rows = history.recent_signals
         if rows.is_empty():
             none, never = np.zeros(0, dtype=np.int64), np.zeros(0)
-            return cls(Spans(none, never, never), none, none > 0, Moves(none, none, never, never, never, never))
+            return cls(Spans(none, never, never), none, none > 0, never, Moves(none, none, never, never, never, never))
         url, source = rows_of(rows["key"], history.urls), lookup(rows["source"], sources["source"])
         seen, lastmod = days(rows["seen_at"], as_of), days(rows["lastmod"], as_of)
         present, dated = rows["present"].to_numpy(), ~np.isnan(lastmod)
@@ -101,8 +102,15 @@ class Entries:
 
         start = np.maximum(np.fmin(lastmod, seen)[first], visits.first_seen[url[first]])
         end = np.where(present[last], np.fmax(last_read, seen[last]), seen[last])
+        new = ~np.isnan(read_before[first]) & (seen[first] <= visits.first_seen[url[first]]) & ~in_several[first]
         told = (moves.kind != NO_SIGNAL) & (moves.until > visits.first_seen[url[first]][moves.entry])
-        return cls(Spans(url[first], start, np.maximum(end, start)), source[first], present[last], moves[told])
+        return cls(
+            Spans(url[first], start, np.maximum(end, start)),
+            source[first],
+            present[last],
+            np.where(new, seen[first], -np.inf),
+            moves[told],
+        )
 
 
 def _reads_before(sources: pl.DataFrame, source: Ints, time: Floats, as_of: datetime) -> Floats:

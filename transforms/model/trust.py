@@ -25,6 +25,7 @@ class Trust:
     lift: Floats  # a row per kind
     false_per_day: Floats  # on each page
     usual_rate: Floats  # of its pages
+    usual_kind: Ints  # of its moves
     read_days: Floats  # between reads
     punctual: Floats  # the share of its lastmods that lie between the reads that show them
     ahead: Flags  # its lastmods often lie in the future
@@ -49,6 +50,7 @@ class Trust:
             lift=np.zeros((NO_SIGNAL, size)),
             false_per_day=none,
             usual_rate=none,
+            usual_kind=np.zeros(size, dtype=np.int64),
             read_days=np.where(every > 0, every, cycle / DAY),
             punctual=1 - (late + early) / count,
             ahead=early > tuning.AHEAD_SHARE * count,

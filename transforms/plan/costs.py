@@ -7,9 +7,8 @@ from recrawl.budget import Unit
 from recrawl.settings.planning import Costs, Policy
 from recrawl.transforms import tuning
 from recrawl.transforms.cycle import Cycle
-from recrawl.transforms.health.bills import credits
+from recrawl.transforms.health import prices
 from recrawl.transforms.history.urls import draw
-from recrawl.transforms.schemas import GROUP
 
 
 def with_validators(urls: pl.DataFrame, policy: Policy, cycle: Cycle) -> pl.DataFrame:
@@ -37,40 +36,32 @@ def with_validators(urls: pl.DataFrame, policy: Policy, cycle: Cycle) -> pl.Data
 
 
 def with_costs(urls: pl.DataFrame, groups: pl.DataFrame, unit: Unit, costs: Costs) -> pl.DataFrame:
-    """Add `expected_cost`, and `full_cost` for a visit with no validators."""
-    col = pl.col
+    """Add `expected_cost`, `full_cost` for a success with no validators, and what the budget must `set_aside`.
+
+    Failures come together, and a host that is down now may be up for the whole plan.
+    """
+    col, unknown = pl.col, pl.lit(None, pl.Float64)
     if unit == "requests":
-        return urls.with_columns(expected_cost=1.0, full_cost=1.0, page_bytes=pl.lit(None, pl.Float64))
+        return urls.with_columns(expected_cost=1.0, full_cost=1.0, set_aside=1.0, page_bytes=unknown)
+    usual = prices.usual(urls, groups, unit)
     if unit == "credits":
-        cost = (col("chance") * credits(col("render"), costs)).round_sig_figs(6)
-        return urls.with_columns(expected_cost=cost, full_cost=cost, page_bytes=pl.lit(None, pl.Float64))
+        full = page_credits(col("stated_credits"), col("render"), usual, costs)
+        urls = urls.with_columns(full_cost=full, page_bytes=unknown)
+        answered, failed = col("full_cost"), col("failure_credits")
+    else:
+        plain = pl.coalesce("plain_bytes", usual["plain"], tuning.USUAL_PAGE_BYTES)
+        rendered = pl.coalesce("rendered_bytes", usual["rendered"], plain * tuning.RENDERING_FACTOR)
+        full = pl.when("render").then(rendered).otherwise(plain)
+        urls = urls.with_columns(full_cost=full.round().clip(1), page_bytes=full)
+        answered = col("p_304") * col("not_modified_bytes") + (1 - col("p_304")) * col("page_bytes")
+        failed = col("failure_bytes")
+    expected = col("chance") * answered + (1 - col("chance")) * failed
+    expected = expected.round().clip(1) if unit == "bytes" else expected.round_sig_figs(6)
+    return urls.with_columns(expected_cost=expected, set_aside=pl.max_horizontal(expected, answered / tuning.OVERSPEND))
 
-    def paid(p_304: pl.Expr) -> pl.Expr:
-        answered = p_304 * col("not_modified_bytes") + (1 - p_304) * col("page_bytes")
-        return (col("chance") * answered + (1 - col("chance")) * col("failure_bytes")).round().clip(1)
 
-    urls = urls.with_columns(page_bytes=_page_bytes(urls, groups))
-    return urls.with_columns(expected_cost=paid(col("p_304")), full_cost=paid(pl.lit(0.0)))
-
-
-def _page_bytes(urls: pl.DataFrame, groups: pl.DataFrame) -> pl.Series:
-    """The page's own last size, else the mean of its group, its host or the crawl."""
-    col = pl.col
-
-    def mean(size: str, *within: str) -> pl.Expr:
-        total, known = (col(name).sum().over(within) if within else col(name).sum() for name in (size, f"{size}_known"))
-        return (total / known).fill_nan(None)
-
-    own = urls.select(*GROUP, "render", own_plain="plain_bytes", own_rendered="rendered_bytes")
-    # Pages of a group that has none fetched yet still have a host.
-    sizes = pl.concat([groups, own.select(GROUP).unique().join(groups, on=GROUP, how="anti")], how="diagonal").select(
-        *GROUP,
-        **{
-            kind: pl.coalesce(mean(f"{kind}_bytes", *GROUP), mean(f"{kind}_bytes", "host"), mean(f"{kind}_bytes"))
-            for kind in ("plain", "rendered")
-        },
-    )
-    plain = pl.coalesce("own_plain", "plain", tuning.USUAL_PAGE_BYTES)
-    rendered = pl.coalesce("own_rendered", "rendered", plain * tuning.RENDERING_FACTOR)
-    rows = own.join(sizes, on=GROUP, how="left", maintain_order="left")
-    return rows.select(pl.when("render").then(rendered).otherwise(plain)).to_series()
+def page_credits(stated: pl.Expr, render: pl.Expr, usual: pl.DataFrame, costs: Costs) -> pl.Expr:
+    """A success costs what the user states for it, else what the log has shown, else what `[costs]` says."""
+    plain = pl.coalesce(usual["plain"], costs.credits)
+    rendered = pl.coalesce(usual["rendered"], pl.max_horizontal(plain, costs.render_credits or 0))
+    return pl.coalesce(stated, pl.when(render).then(rendered).otherwise(plain)).round_sig_figs(6)

@@ -30,11 +30,16 @@ class Curve:
     spend: Floats
     freshness: Floats
     changes: Floats
+    price: Floats  # the lowest priority that is bought
+    now: Floats  # what that price would spend in this cycle, on the pages as they are
 
     def at(self, spend: float | Floats) -> "Curve":
         """Past the last point, more spend buys nothing."""
         wanted, known = np.atleast_1d(spend).astype(float), np.r_[0, self.spend]
-        return Curve(wanted, *(np.interp(wanted, known, np.r_[0, each]) for each in (self.freshness, self.changes)))
+        freshness, changes, now = (
+            np.interp(wanted, known, np.r_[0, each]) for each in (self.freshness, self.changes, self.now)
+        )
+        return Curve(wanted, freshness, changes, np.interp(wanted, self.spend, self.price), now)
 
     def cost_of(self, level: float, objective: Objective = "freshness") -> float | None:
         """The least spend that reaches a freshness, or so many changes; None if no spend does."""
@@ -43,6 +48,9 @@ class Curve:
             return None
         enough = int(np.searchsorted(reached, level)) + 1
         return float(np.interp(level, reached[:enough], np.r_[0, self.spend][:enough]))
+
+
+NOTHING = Curve(*np.zeros((5, 1)))
 
 
 def thinned(sample: pl.DataFrame) -> pl.DataFrame:
@@ -55,7 +63,7 @@ def thinned(sample: pl.DataFrame) -> pl.DataFrame:
 
 
 def planner_curve(sample: pl.DataFrame, policy: Policy, cycle: timedelta, polling: float = 0) -> Curve:
-    """`sample` is scored and weighted, and has the `recall` and `precision` of each page's best source, or 0."""
+    """`sample` is scored and weighted."""
     value = _values(sample)
     parts = [
         (_swept(sample.filter(rows), policy, objective, cycle), value[rows].sum() / value.sum())
@@ -68,13 +76,15 @@ def planner_curve(sample: pl.DataFrame, policy: Policy, cycle: timedelta, pollin
         spend=np.r_[polling, polling + np.sum([curve.spend for curve, _ in bought], axis=0)],
         freshness=np.r_[0, np.sum([curve.freshness * share for curve, share in bought], axis=0)],
         changes=np.r_[0, np.sum([curve.changes for curve, _ in bought], axis=0)],
+        price=np.r_[bought[-1][0].price[0], bought[-1][0].price],
+        now=np.r_[0, np.sum([curve.now for curve, _ in bought], axis=0)],
     )
 
 
 def fixed_curve(sample: pl.DataFrame, cycle: timedelta) -> Curve:
     """Every page at one interval, with no sources."""
     pages, none = _Pages.of(sample, cycle), np.zeros(sample.height)
-    return _curve([pages.settled(none + 1 / share, none, none) for share in SHARES])
+    return _curve([(*pages.settled(none + 1 / share, none, none), 0, 0) for share in SHARES])
 
 
 def _swept(urls: pl.DataFrame, policy: Policy, objective: Objective, cycle: timedelta) -> Curve:
@@ -84,25 +94,29 @@ def _swept(urls: pl.DataFrame, policy: Policy, objective: Objective, cycle: time
             "expected_cost",
             "weight",
             "change_rate",
-            col("recall").clip(0, 0.999) * (policy not in ("uniform", "ratio-304")),
-            col("precision").clip(0.001, 0.98),
+            col("recall").fill_null(0).clip(0, 0.999) * (policy not in ("uniform", "ratio-304")),
+            col("precision").fill_null(0).clip(0.001, 0.98),
             pl.min_horizontal(col("max_age").dt.total_seconds() / 86_400, tuning.LONGEST_REVISIT.days),
         )
         .to_numpy()
         .T
     )
-    worth, points = worth_of(urls), []
+    worth = worth_of(urls)
+    points: list[tuple[float, ...]] = []
     for daily in SHARES * (cost * weight).sum() / cycle_days * (1 + 1e-6):
         price = policies.clearing_price(urls, policy, objective, cycle, worth, cost, weight, daily)
         wait = policies.revisit_days(urls, policy, objective, cycle, worth, price)
         # A move prompts a visit if it is worth as many changes as the page would be left to collect.
         shown = recall * ((-np.log1p(-precision) >= rate * wait) & (price > 0))
         cycles = np.maximum(np.minimum(wait / (1 - shown), longest) / cycle_days, 1)
-        points.append(pages.settled(cycles, shown, shown / precision))
+        due = max(
+            (cost * weight)[urls["priority"].to_numpy() >= price].sum(), tuning.STEADY_SHARE * (cost / cycles) @ weight
+        )
+        points.append((*pages.settled(cycles, shown, shown / precision), price, due))
     return _curve(points)
 
 
-def _curve(points: list[tuple[float, float, float]]) -> Curve:
+def _curve(points: list[tuple[float, ...]]) -> Curve:
     return Curve(*np.array(sorted(points)).T)
 
 

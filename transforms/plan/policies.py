@@ -26,6 +26,11 @@ def gain(urls: pl.DataFrame, policy: Policy, objective: Objective, cycle: timede
     return curve(_column(urls, "hazard")) * scale
 
 
+def gain_at(hazard: Floats, rate: Floats, for_freshness: np.ndarray, cycle: timedelta) -> Floats:
+    """The default policy's gain at any hazard, for a page whose rate is known."""
+    return np.where(for_freshness, harmonic(hazard) * keep_days(rate, cycle) / rate, two_or_more(hazard))
+
+
 def revisit_days(
     urls: pl.DataFrame, policy: Policy, objective: Objective, cycle: timedelta, worth: Floats, price: float
 ) -> Floats:

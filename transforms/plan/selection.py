@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from recrawl.settings import Settings
-from recrawl.settings.planning import Reserves
 from recrawl.transforms import tuning
 from recrawl.transforms.cycle import Cycle
 from recrawl.transforms.history.urls import draw
@@ -23,7 +22,8 @@ FILL_ROUNDS = 8
 PILED_CANDIDATES = 500_000  # before those that cannot be reached are let go
 
 _NEW = (pl.col("visits") == 0) & ~pl.col("relook")
-_KNOWN = (pl.col("visits") > 0) & ~pl.col("relook")
+_WANTED = ~pl.col("relook") & ~pl.col("on_record")
+_KNOWN = (pl.col("visits") > 0) & _WANTED
 _BEST = -pl.col("priority")
 _OLDEST = pl.col("last_fetched_at").dt.epoch("us")
 
@@ -35,11 +35,11 @@ class Queue:
     claim: str
     wants: pl.Expr
     order: pl.Expr
-    cost: str = "expected_cost"
+    cost: str = "set_aside"
     one_a_host: bool = False
 
 
-AUDIT = Queue("audit", _KNOWN, pl.col("draw"), cost="full_cost")
+AUDIT = Queue("audit", _KNOWN | pl.col("on_record"), pl.col("draw"), cost="full_cost")
 # A page that has turned bad may be bad for good, and then could never show that its host has recovered.
 _GOOD_FIRST = pl.when(pl.col("turned_at").is_null()).then(_BEST).otherwise(_OLDEST)
 PROBE = Queue("probe", (pl.col("health") < tuning.SICK_BELOW) & ~pl.col("relook"), _GOOD_FIRST, one_a_host=True)
@@ -47,7 +47,7 @@ CONFIRM = Queue("confirm", pl.col("unconfirmed"), _OLDEST)
 RELOOK = Queue("relook", pl.col("relook"), _OLDEST)
 OLDEST = Queue("oldest", _KNOWN & (pl.col("health") >= tuning.SICK_BELOW), _OLDEST)
 DISCOVERY = Queue("merit", _NEW, _BEST)
-DEADLINE = Queue("deadline", pl.col("deadline").is_not_null() & ~pl.col("relook"), pl.col("deadline"))
+DEADLINE = Queue("deadline", pl.col("deadline").is_not_null() & _WANTED, pl.col("deadline"))
 
 
 def candidates(scores: pl.DataFrame, cycle: Cycle) -> pl.DataFrame:
@@ -59,7 +59,7 @@ def demand(scores: pl.DataFrame, cycle: Cycle) -> pl.DataFrame:
     col = pl.col
     cycles_allowed = (col("max_age") / cycle.length).floor().clip(1)
     amounts = {"value": col("value"), "cost": col("expected_cost"), "upkeep": col("expected_cost") / cycles_allowed}
-    rows = scores.filter(col("held").is_null(), kept_fresh()).select(
+    rows = scores.filter(col("held").is_null(), ~col("on_record"), kept_fresh()).select(
         "objective",
         due_in=col("deadline").floor().clip(0),
         urls=pl.lit(1, pl.Int64),
@@ -68,14 +68,14 @@ def demand(scores: pl.DataFrame, cycle: Cycle) -> pl.DataFrame:
     return rows.group_by("objective", "due_in").sum()
 
 
-def combine(shortlists: Iterable[pl.DataFrame], reserves: Reserves, amount: float) -> pl.DataFrame:
+def combine(shortlists: Iterable[pl.DataFrame], settings: Settings, amount: float) -> pl.DataFrame:
     """The shortlist that the shards would have made as one."""
     piled: list[pl.DataFrame] = []
     for each in shortlists:
         if sum(map(len, piled[1:])) > PILED_CANDIDATES:
-            piled = [shortlist(pl.concat(piled), reserves, amount)]
+            piled = [shortlist(pl.concat(piled), settings, amount)]
         piled.append(each)
-    return shortlist(pl.concat(piled), reserves, amount) if len(piled) > 1 else piled[0]
+    return shortlist(pl.concat(piled), settings, amount) if len(piled) > 1 else piled[0]
 
 
 def select(
@@ -100,7 +100,9 @@ def select(
         spending.take(queue, max(tuning.PROBES_AT_MOST * amount, min(visit, spending.left / 2)))
     spending.take(DEADLINE, _urgent(demand, tuning.DEPENDABLE * spending.left), fill=True)
 
-    worthwhile = ~pl.col("relook") & (pl.col("gain") >= settings.min_gain)
+    worthwhile = _WANTED & (pl.col("gain") >= settings.min_gain)
+    for tier, share in _shares(settings):
+        spending.take(Queue("merit", worthwhile & tier, _BEST), share * amount - spending.spent_on(tier), fill=True)
     values = demand.group_by("objective").agg(pl.col("value").sum()).sort("objective")
     shares = {objective: value / max(sum(values["value"]), 1) for objective, value in values.iter_rows()}
     pot, for_new = spending.left, max(tuning.DISCOVERY_CEILING * amount - discovered, 0)
@@ -112,6 +114,11 @@ def select(
     return spending.bought()
 
 
+def _shares(settings: Settings) -> list[tuple[pl.Expr, float]]:
+    name = pl.col("tier").str.to_lowercase()
+    return [(name.eq_missing(key), tier.share) for key, tier in settings.tiers.items() if tier.share]
+
+
 def _urgent(demand: pl.DataFrame, per_cycle: float) -> float:
     """What must go to maximum ages now, so that the cycles to come can meet the rest."""
     due = demand.drop_nulls("due_in").group_by("due_in").agg(pl.col("cost").sum()).sort("due_in")
@@ -120,13 +127,15 @@ def _urgent(demand: pl.DataFrame, per_cycle: float) -> float:
     return max(float((np.cumsum(due["cost"].cast(pl.Float64)) / 1e6 - due["due_in"].to_numpy() * per_cycle).max()), 0)
 
 
-def shortlist(candidates: pl.DataFrame, reserves: Reserves, amount: float, shards: int = 1) -> pl.DataFrame:
+def shortlist(candidates: pl.DataFrame, settings: Settings, amount: float, shards: int = 1) -> pl.DataFrame:
     """The candidates that some claim could reach, if these are one of so many shards'."""
-    candidates = candidates.filter(pl.col("expected_cost") <= amount)
-    if candidates["expected_cost"].sum() <= amount / shards:
+    candidates = candidates.filter(pl.col("set_aside") <= amount)
+    if candidates["set_aside"].sum() <= amount / shards:
         return candidates
+    reserves = settings.reserves
     early = reserves.audit + reserves.reestimate
     reach = [(AUDIT, reserves.audit), (OLDEST, early), (RELOOK, 1.0), (PROBE, 1.0), (CONFIRM, 1.0), (DEADLINE, 1.0)]
+    reach += [(Queue("merit", _WANTED & tier, _BEST), 1.0) for tier, _ in _shares(settings)]
     for objective in candidates["objective"].unique():
         reach += [(Queue("merit", kind & (pl.col("objective") == objective), _BEST), 1.0) for kind in (_KNOWN, _NEW)]
     spending = _Spending(candidates, amount)
@@ -147,7 +156,7 @@ class _Spending:
 
     def __init__(self, candidates: pl.DataFrame, amount: float) -> None:
         self.candidates, self.left = candidates, amount
-        self.costs = {name: candidates[name].to_numpy() for name in ("expected_cost", "full_cost")}
+        self.costs = {name: candidates[name].to_numpy() for name in ("set_aside", "full_cost")}
         self.urls = candidates["url"].rechunk()
         self.capped = candidates["cap"].is_not_null().to_numpy()
         self.free = np.ones(candidates.height, dtype=bool)
@@ -204,6 +213,10 @@ class _Spending:
             spent += float(costs[bought].sum())
         self.left -= spent
         return spent
+
+    def spent_on(self, pages: pl.Expr) -> float:
+        rows = self.candidates.select(pages).to_series().to_numpy() & ~self.free
+        return float(np.where(self.claims == "audit", self.costs["full_cost"], self.costs["set_aside"])[rows].sum())
 
     def bought(self) -> pl.DataFrame:
         return self.candidates.filter(~self.free).with_columns(

@@ -5,13 +5,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from recrawl.budget import Budget, Unit
+from recrawl.budget import Budget
 from recrawl.checks import Check
-from recrawl.settings.planning import Costs
 from recrawl.tables import PLAN, complete
 from recrawl.transforms.cycle import Cycle
-from recrawl.transforms.health import bills
-from recrawl.transforms.history.urls import host
 from recrawl.transforms.plan import scores
 
 
@@ -22,6 +19,7 @@ class Plan:
     chosen: pl.DataFrame  # the same pages, with their keys and claims
     polling: float  # what polls have taken from the budget
     tally: pl.DataFrame
+    revisits: pl.DataFrame  # source, and the `cycles` between its reads
     checks: list[Check]
 
     @property
@@ -36,6 +34,7 @@ def ranked(chosen: pl.DataFrame, hosts: pl.DataFrame, cycle: Cycle) -> pl.DataFr
     chosen = chosen.with_columns(
         pl.when(~audit).then(col("if_none_match", "if_modified_since")).name.keep(),
         expected_cost=cost,
+        p_changed="p_found",
         priority=scores.priority(cost),
         fetch_url=pl.coalesce("fetch_url", "url"),
         lane=_lane(),
@@ -56,22 +55,6 @@ def visits(sources: pl.DataFrame, chosen: pl.DataFrame, cycle: Cycle, budget: Bu
     digest.update(chosen["key"].to_numpy().astype("<u8").tobytes())
     plan_id = f"{cycle.as_of:%Y%m%dT%H%M%SZ}-{digest.hexdigest()[:8]}"
     return plan_id, pages.with_columns(rank=pl.int_range(1, pl.len() + 1, dtype=pl.Int64), plan_id=pl.lit(plan_id))
-
-
-def source_rows(due: pl.DataFrame, amount: float, unit: Unit, costs: Costs) -> pl.DataFrame:
-    if due.is_empty():
-        return PLAN.to_frame()
-    cost = bills.source_spend(unit, costs).clip(1e-6)
-    rows = due.with_columns(
-        fetch_url="url",
-        host=host(pl.col("url")),
-        lane=pl.lit("source"),
-        expected_cost=cost,
-        priority=1 / cost,
-        value=1.0,
-        render=False,
-    )
-    return complete(rows.filter(pl.col("expected_cost").cum_sum() <= amount), PLAN)
 
 
 def _lane() -> pl.Expr:

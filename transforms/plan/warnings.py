@@ -12,6 +12,7 @@ from recrawl.tables import RAW_BYTES
 from recrawl.transforms import tuning
 from recrawl.transforms.cycle import Cycle
 from recrawl.transforms.history.followup import audit_warning, logs_are_late
+from recrawl.transforms.plan.reads import misses_changes
 from recrawl.transforms.plan.scores import kept_fresh
 from recrawl.words import counted
 
@@ -100,6 +101,14 @@ def about_the_spend(
     if spend < left / 2 and -sum(count for count, _ in most) > chosen.height / 10:
         reasons = "; ".join(f"{counted(-count, 'page')} where {cause}" for count, cause in most)
         yield Check("underspent", f"the plan spends only {budget.share(spend)}. Left out: {reasons}")
+
+
+def about_the_record(sources: pl.DataFrame, verdicts: pl.DataFrame) -> Iterator[Check]:
+    if sources["record"].any():
+        at_odds = verdicts.filter(misses_changes()).join(sources.filter("record"), on="source", how="semi")
+        for source, recall in at_odds.sort("recall", "source").select("source", "recall").iter_rows():
+            said = f"{source} shows only {recall:.0%} of the changes that audits find: its items are visited again"
+            yield Check("record_disagrees", said, source)
 
 
 def about_the_settings(

@@ -68,7 +68,7 @@ class World:
         """What is billed for a page (by cycle and page), for a 304 (by page), and for a 404."""
         if unit == "bytes":
             return self.page_bytes, np.full(self.pages.height, self.empty_bytes), self.empty_bytes
-        price = bills.credits(pl.col("render"), settings.costs) if unit == "credits" else pl.lit(1.0)
+        price = bills.usual_credits(pl.col("render"), settings.costs) if unit == "credits" else pl.lit(1.0)
         each = self.pages.with_columns(price=price)["price"].to_numpy()
         return np.broadcast_to(each, self.version.shape), each, float(unit == "requests")
 

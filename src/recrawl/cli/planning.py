@@ -14,7 +14,13 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 BudgetOption = Annotated[
-    str | None, typer.Option(help="For one cycle: 500 (requests), 2GB or 5000credits.", show_default="the setting")
+    str | None,
+    typer.Option(
+        help="500 (requests), 2GB or 5000credits for a cycle, or 90000credits/month.", show_default="the setting"
+    ),
+]
+TargetOption = Annotated[
+    str | None, typer.Option(help="Spend only what holds this freshness, such as 95%.", show_default="the setting")
 ]
 AsOfOption = Annotated[str | None, typer.Option(help="Plan as at this time, without later rows.", show_default="now")]
 # Spelt out here, since importing the settings would slow `--help` down.
@@ -38,6 +44,7 @@ def plan(
     policy: PolicyOption = None,
     out: OutOption = None,
     remaining: RemainingOption = False,
+    target: TargetOption = None,
     home: HomeOption = Path(),
 ) -> None:
     """Write the next cycle's ranked plan."""
@@ -47,7 +54,7 @@ def plan(
     from recrawl.steps.runner import Runner
 
     opened = Home.open(home)
-    request = Request(budget, time_option(as_of), policy, out, remaining)
+    request = Request(budget, time_option(as_of), policy, out, remaining, target)
     with working("plan") as tell:
         take_in_journal(opened)
         summary = make_plan(opened, request, Runner(opened.settings.compute, tell))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from recrawl.cli.common import AllowPrivateOption, HomeOption, say, show_table, warn, working
-from recrawl.cli.planning import AsOfOption, BudgetOption, OutOption, PolicyOption, RemainingOption
+from recrawl.cli.planning import AsOfOption, BudgetOption, OutOption, PolicyOption, RemainingOption, TargetOption
 from recrawl.cli.record import time_option
 
 if TYPE_CHECKING:
@@ -70,13 +70,14 @@ def run(
     remaining: RemainingOption = False,
     fetch: FetchOption = False,
     allow_private: AllowPrivateOption = False,
+    target: TargetOption = None,
     home: HomeOption = Path(),
 ) -> None:
     """Run the nightly flow once: ingest, poll, plan and report."""
     from recrawl.flows.checks import open_home
     from recrawl.steps.planning import Request
 
-    request = Request(budget, time_option(as_of), policy, out, remaining)
+    request = Request(budget, time_option(as_of), policy, out, remaining, target)
     root = open_home(home, logs or [], request).root
     with _nightly_flow() as nightly:
         nightly(
@@ -92,6 +93,7 @@ def serve(
     remaining: RemainingOption = False,
     fetch: FetchOption = False,
     allow_private: AllowPrivateOption = False,
+    target: TargetOption = None,
     home: HomeOption = Path(),
 ) -> None:
     """Run the nightly flow on a schedule, until stopped."""
@@ -100,13 +102,14 @@ def serve(
     from recrawl.flows.checks import open_home
     from recrawl.steps.planning import Request
 
-    root = open_home(home, [], Request(budget)).root
+    root = open_home(home, [], Request(budget, target=target)).root
     os.environ.setdefault("PREFECT_LOGGING_LOGGERS_PREFECT_TASK_RUNS_LEVEL", "WARNING")
     from recrawl.flows import schedule
 
     when = schedule.parse_cron(cron)
     options = {
         "budget": budget,
+        "target": target,
         "policy": policy,
         "remaining": remaining,
         "fetch": fetch,

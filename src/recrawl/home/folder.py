@@ -13,7 +13,7 @@ from recrawl.home import catalog, losses
 from recrawl.home.manifest import Manifest
 from recrawl.home.parts import EMPTY, NAME, RECORD, SCHEMAS, Part, Parts, folder, write_part
 from recrawl.home.upgrade import upgrade
-from recrawl.settings import load_settings
+from recrawl.settings import Settings, load_settings
 from recrawl.storage.faults import reaching
 from recrawl.storage.locks import DiskLock, Lease, locked
 from recrawl.storage.places import DRAFT, Place, listing, locate, remove, remove_folder, write_whole
@@ -25,8 +25,8 @@ SETTINGS_FILE = "recrawl.toml"
 class Change:
     """A manifest in the making. Nothing of it shows until it is committed."""
 
-    def __init__(self, root: Place, manifest: Manifest) -> None:
-        self.root, self.manifest = root, manifest
+    def __init__(self, root: Place, manifest: Manifest, settings: Settings) -> None:
+        self.root, self.manifest, self.settings = root, manifest, settings
 
     @property
     def parts(self) -> Parts:
@@ -122,7 +122,7 @@ class Home:
                 losses.refuse([loss for loss in found if loss.part.table in RECORD])
                 for loss in found:
                     loss.path.unlink(missing_ok=True)  # once older than the commit, it would pass for whole
-            change = self._change = Change(self.root, before.model_copy(deep=True))
+            change = self._change = Change(self.root, before.model_copy(deep=True), self.settings)
             try:
                 if not repairing:
                     upgrade(self.root, change.manifest, self.settings.ingest)

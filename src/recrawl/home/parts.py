@@ -43,7 +43,7 @@ FOLDED = {**STATE, "activity": schemas.ACTIVITY, "repeats": REPEATS, "rulings": 
 _SCORES = schema_of({"key": pl.UInt64, **URL_STATS, "repeats": pl.Int64, "bytes": pl.Int64})
 RESULTS = {
     "scores": _SCORES,
-    "sample": _SCORES,
+    "sample": schema_of({**_SCORES, "recall": pl.Float64, "precision": pl.Float64}),
     "chosen": PLAN,
     "host_stats": HOST_STATS,
     "source_stats": SOURCE_STATS,

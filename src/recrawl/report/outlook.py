@@ -12,7 +12,6 @@ from recrawl.report.snapshot import Snapshot
 from recrawl.report.words import Column, Table
 from recrawl.settings.planning import Costs
 from recrawl.transforms.health import bills
-from recrawl.transforms.history.state import among
 from recrawl.transforms.plan import curve
 from recrawl.transforms.plan.curve import Curve
 
@@ -20,7 +19,6 @@ MULTIPLES = {"a quarter": 0.25, "half": 0.5, "today": 1, "double": 2}
 TARGETS, USUAL_TARGET = (0.5, 0.6, 0.7, 0.8, 0.9, 0.99), 0.95
 OUT_OF_REACH = "out of reach"
 POLLING_CYCLES = 7
-USEFUL = ["honest", "partial", "noisy"]
 WORTH_SAYING = 1.05  # a smaller saving is within the error of a curve or a replay
 
 
@@ -95,7 +93,7 @@ def outlook(snapshot: Snapshot) -> Outlook | None:
     if not snapshot.plan or not snapshot.parts.of("sample"):
         return None
     cycle = snapshot.settings.cycle
-    sample = _with_sources(snapshot.parts.scan("sample").collect(), snapshot)
+    sample = snapshot.parts.scan("sample").collect()
     return Outlook(
         budget=snapshot.plan.budget,
         cycle=cycle,
@@ -103,21 +101,6 @@ def outlook(snapshot: Snapshot) -> Outlook | None:
         planner=curve.planner_curve(sample, snapshot.plan.policy, cycle, _polling(snapshot, snapshot.plan.as_of)),
         fixed=curve.fixed_curve(sample, cycle),
         by_value=sample["value"].n_unique() > 1,
-    )
-
-
-def _with_sources(sample: pl.DataFrame, snapshot: Snapshot) -> pl.DataFrame:
-    """Add the recall and precision of the best source that lists each page."""
-    col = pl.col
-    useful = snapshot.sources.filter(col("verdict").is_in(USEFUL)).drop_nulls(["precision", "recall"])
-    recent_signals = snapshot.parts.scan("recent_signals").filter(
-        among(sample["key"]), col("source").is_in(useful["source"].implode())
-    )
-    listed = recent_signals.group_by("key", "source").agg(col("present").sort_by("seen_at").last()).filter("present")
-    rated = listed.collect().join(useful, on="source").sort(col("recall") * col("precision"), "source")
-    best = rated.unique("key", keep="last").select("key", "recall", "precision")
-    return sample.join(best, on="key", how="left", maintain_order="left").with_columns(
-        col("recall", "precision").fill_null(0)
     )
 
 

@@ -1,5 +1,6 @@
 """All settings, and the file `recrawl.toml` that holds them."""
 
+import math
 import tomllib
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -8,7 +9,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, PlainValidator, ValidationError, ValidationInfo, field_validator, model_validator
 
-from recrawl.budget import Budget
+from recrawl.budget import Budget, parse_target
 from recrawl.errors import RecrawlError, suggest
 from recrawl.settings.base import BACKSLASHES, Duration, Section, UnknownKeyError, host_name
 from recrawl.settings.fetching import Fetch, Http
@@ -18,7 +19,7 @@ from recrawl.settings.running import Compute, Storage
 from recrawl.settings.sources import Source
 from recrawl.storage.places import Place
 
-_UNGROUPED = ("budget", "cycle", "objective", "policy", "min_gain", "sources")
+_UNGROUPED = ("budget", "target", "first_day", "cycle", "objective", "policy", "min_gain", "sources")
 _SYNTAX_HINTS = {
     ("Unescaped '\\'", "Invalid hex"): BACKSLASHES,
     ("Invalid value", "Expected newline"): 'text needs plain quotes, as in budget = "2GB"',
@@ -30,6 +31,8 @@ class Settings(Section):
     """The keys of `recrawl.toml`, as keyword arguments. Groups are given as dicts."""
 
     budget: Annotated[Budget, PlainValidator(Budget.parse)] | None = None
+    target: Annotated[float, PlainValidator(parse_target)] | None = None
+    first_day: Annotated[int, Field(ge=1, le=31)] = 1
     cycle: Duration = timedelta(days=1)
     objective: Objective = "freshness"
     policy: Policy = "auto"
@@ -81,12 +84,20 @@ class Settings(Section):
         return sources
 
     @model_validator(mode="after")
-    def _tiers_exist(self) -> Self:
+    def _tiers_are_sound(self) -> Self:
+        if sum(tier.share or 0 for tier in self.tiers.values()) > 1 + 1e-9:
+            raise ValueError("the tiers' shares add up to more than the whole budget")
         for rule in self.rules:
             if rule.tier is not None and rule.tier.lower() not in self.tiers:
                 hint = suggest(rule.tier, self.tiers) if self.tiers else f"add [tiers.{rule.tier}]"
                 raise ValueError(f"a rule names the unknown tier {rule.tier!r}: {hint}")
         return self
+
+    def spending(self, given: Budget | float | str | None) -> Budget:
+        """The given budget, else the setting. A target needs none."""
+        if given is None and self.budget is None and self.target is None:
+            raise RecrawlError("no budget: give --budget, such as 500, 2GB or 5000credits, or set one in recrawl.toml")
+        return Budget.parse(given) if given is not None else self.budget or Budget(math.inf)
 
     def for_host(self, name: str) -> Host:
         """A host's limits: its own, over those under `"*"`."""

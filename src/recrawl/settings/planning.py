@@ -12,6 +12,7 @@ from recrawl.settings.base import Duration, Section, Strings
 Objective = Literal["freshness", "changes"]
 Policy = Literal["auto", "gain", "cho", "ratio-304", "uniform", "proportional"]
 Share = Annotated[float, Field(ge=0, le=1)]
+Price = Annotated[float, Field(gt=0)]
 MAX_VALUE = 1e12
 Value = Annotated[float, Field(ge=0, le=MAX_VALUE)]
 
@@ -22,6 +23,7 @@ class Tier(Section):
     value: Value = 1.0
     max_age: Duration | None = None
     objective: Objective | None = None
+    share: Share | None = None
 
 
 class Rule(Section):
@@ -34,6 +36,7 @@ class Rule(Section):
     render: bool | None = None
     fetch_url: str | None = None
     exclude: bool | None = None
+    credits: Price | None = None
 
     @field_validator("match")
     @classmethod
@@ -62,8 +65,8 @@ class Reserves(Section):
 class Costs(Section):
     """`[costs]`: what a fetch is billed in credits, and what each unit costs in money."""
 
-    credits: Annotated[float, Field(gt=0)] = 1.0
-    render_credits: Annotated[float, Field(gt=0)] | None = None
+    credits: Price = 1.0
+    render_credits: Price | None = None
     per_1000_requests: Annotated[float, Field(ge=0)] | None = None
     per_gb: Annotated[float, Field(ge=0)] | None = None
     per_1000_credits: Annotated[float, Field(ge=0)] | None = None
@@ -71,9 +74,11 @@ class Costs(Section):
 
 
 class Host(Section):
-    """`[hosts."NAME"]`: limits for one host, or under `"*"` for all."""
+    """`[hosts."NAME"]`: limits and prices for one host, or under `"*"` for all."""
 
     max_visits: Annotated[int, Field(ge=0)] | None = None
     delay: Duration | None = None
     max_cache_age: Duration = timedelta(days=7)
     soft_404: bool = True
+    credits: Price | None = None
+    render_credits: Price | None = None

@@ -29,6 +29,7 @@ class Source(Section):
     items: Text | None = None
     link: Text | None = None
     fields: Annotated[dict[str, Text], BeforeValidator(_named)] = Field(default_factory=dict)
+    record: bool = False
     next: Text | None = None
     max_files: Annotated[int, Field(ge=1)] = 60_000
     max_time: Annotated[Duration, Field(gt=timedelta(0))] = timedelta(hours=1)
@@ -55,6 +56,8 @@ class Source(Section):
             raise ValueError(f"base_url {self.base_url!r} is not an http(s) URL")
         if self.items is None and (self.link or self.fields):
             raise ValueError("link and fields are looked up inside each item: set items too")
+        if self.record and self.items is None:
+            raise ValueError("only a listing can be the record: set items too")
         if self.is_numbered and self.next:
             raise ValueError("give either next, or {page} or {offset} in the URL, not both")
         if self.in_plan and (self.is_local or self.is_site):

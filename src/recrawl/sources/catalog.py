@@ -25,6 +25,7 @@ _BLOCKS = schema_of(
         "in_plan": pl.Boolean,
         "every": pl.Duration("us"),
         "matched": pl.Boolean,
+        "record": pl.Boolean,
     }
 )
 
@@ -47,13 +48,15 @@ def expand(sources: Sequence[Source], reads: pl.DataFrame, known: Known | None =
 
     - `source` is its name in reads and signals, `url` its first request, and `block` its place in the settings.
     - `matched` pages share a `listing`, in the order of `number`. Any other source is its own listing.
-    - `in_plan` and `every` are the block's. `active` is false if the pages table says so.
+    - `in_plan`, `every` and `record` are the block's. `active` is false if the pages table says so.
     - `requests` and `bytes` are what a read is expected to cost.
     - `read_at`, `entries` and `grows` are of the reads that showed anything, and `tried_at` is of any.
     - `failing_since` is set while reads show nothing, and `ended` while the page lies past its listing's end.
     """
     col = pl.col
-    rows = [(n, s.url, canonical(s.page_url()), s.in_plan, s.every, bool(s.match)) for n, s in enumerate(sources)]
+    rows = [
+        (n, s.url, canonical(s.page_url()), s.in_plan, s.every, bool(s.match), s.record) for n, s in enumerate(sources)
+    ]
     blocks = pl.DataFrame(rows, schema=_BLOCKS, orient="row").with_columns(active=True)
     found = [blocks.filter(~col("matched"))]
     for number in blocks.filter("matched")["block"]:

@@ -1,12 +1,12 @@
-"""Which sources are worth reading in a cycle. `choose` decides it, for polls and plans alike."""
+"""Which sources may be read in a cycle, for polls and plans alike. What a read is worth is for the plan to say."""
 
-from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 import polars as pl
 
-from recrawl.settings.sources import Source
+from recrawl.settings import Settings
 from recrawl.sources.catalog import Known, expand
+from recrawl.transforms.schemas import SOURCES
 
 REST_CYCLES = 7  # between the reads of a useless source
 
@@ -31,23 +31,19 @@ def choose(catalog: pl.DataFrame, verdicts: pl.DataFrame, as_of: datetime, cycle
             col("every").is_null() & useless & (age < rest) & ~col("grows")
         ),
     }
+    if "revisit_hours" in verdicts.columns:  # as the last plan priced them
+        hours = col("source").replace_strict(verdicts["source"], verdicts["revisit_hours"], default=None)
+        afforded = pl.duration(seconds=3600 * hours, time_unit="us")
+        reasons["not yet worth its cost"] = col("every").is_null() & (afforded > 1.5 * cycle) & (age < afforded)
     waits = pl.coalesce(pl.when(test).then(pl.lit(words)) for words, test in reasons.items())
     last_tried = col("tried_at").max().over("listing")
     return catalog.with_columns(waits=waits).sort("block", last_tried, maintain_order=True)
 
 
-def due_in_plan(
-    sources: Sequence[Source],
-    reads: pl.DataFrame,
-    verdicts: pl.DataFrame,
-    as_of: datetime,
-    cycle: timedelta,
-    known: Known | None = None,
+def sources_of(
+    settings: Settings, reads: pl.DataFrame, known: Known, as_of: datetime, verdicts: pl.DataFrame
 ) -> pl.DataFrame:
-    """The sources that the user's own fetcher is to read in this cycle, with what each is expected to cost."""
-    if not any(source.in_plan for source in sources):
-        return pl.DataFrame(schema={"url": pl.String, "reason": pl.String, "requests": pl.Int64, "bytes": pl.Int64})
-    catalog = expand(sources, reads.filter(pl.col("read_at") <= as_of), known)
-    due = choose(catalog, verdicts, as_of, cycle).filter("in_plan", pl.col("waits").is_null()).drop_nulls("url")
-    reason = pl.col("read_at").dt.strftime("source last read on %Y-%m-%d").fill_null("source never read")
-    return due.select("url", reason.alias("reason"), "requests", "bytes").unique("url", maintain_order=True)
+    """SOURCES, for a plan to price."""
+    if not settings.sources:
+        return SOURCES.to_frame()
+    return choose(expand(settings.sources, reads, known), verdicts, as_of, settings.cycle).select(SOURCES.names())

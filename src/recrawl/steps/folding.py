@@ -10,10 +10,11 @@ import polars as pl
 
 from recrawl.home.folder import Change
 from recrawl.home.parts import FOLDED, SCHEMAS, STATE, Keys, Part, Parts, write_part
+from recrawl.settings import Settings
 from recrawl.steps.runner import BYTES_A_ROW, BYTES_A_URL, Runner, at_once
 from recrawl.tables import TIME_COLUMN, Table
 from recrawl.transforms import tuning
-from recrawl.transforms.health import validators
+from recrawl.transforms.health import bills, validators
 from recrawl.transforms.history.state import STATE_VERSION, add_up, among
 from recrawl.transforms.history.urls import shard_range
 from recrawl.transforms.pipeline import fold
@@ -33,6 +34,7 @@ class _Job:
     shards: int
     pieces: int  # a shard with many new rows takes them a range of keys at a time
     until: datetime | None
+    settings: Settings
 
 
 def fold_in(change: Change, new: list[Part], runner: Runner) -> None:
@@ -43,16 +45,20 @@ def fold_in(change: Change, new: list[Part], runner: Runner) -> None:
 
 def mend(change: Change, runner: Runner, later: Sequence[Part] = ()) -> None:
     """Make the state anew if it cannot be trusted, from all of the record but the parts to be folded in `later`."""
-    if change.manifest.state_version != STATE_VERSION or not change.parts.are_sound():
+    if change.manifest.state_version != _version(change) or not change.parts.are_sound():
         change.swap(later)
         refold(change, runner)
         change.swap([], later)
 
 
+def _version(change: Change) -> str:
+    return STATE_VERSION + bills.stated_prices(change.settings)
+
+
 def refold(change: Change, runner: Runner, until: datetime | None = None) -> None:
     # Earlier releases derived tables of other names.
     change.swap(part for part in change.manifest.parts if part.table in FOLDED or part.table not in SCHEMAS)
-    change.manifest.state_version, change.manifest.shards = STATE_VERSION, 1
+    change.manifest.state_version, change.manifest.shards = _version(change), 1
     if record := change.parts.of(*KEYED):
         _fold(change, record, runner, until)
 
@@ -64,7 +70,7 @@ def _fold(change: Change, parts: list[Part], runner: Runner, until: datetime | N
     for era in _eras(parts, max(ERA_ROWS, ERA_ROWS_A_URL * urls)):
         old = change.parts.only(part for part in change.parts.of(*STATE, *KEYED) if part not in waiting)
         pieces = _power_of_two(sum(part.rows for part in era) / shards / at_once(runner.compute, BYTES_A_ROW))
-        job = _Job(old, old.only(era), shards, pieces, until)
+        job = _Job(old, old.only(era), shards, pieces, until, change.settings)
         results = runner.over_shards("fold", partial(_fold_shard, job), shards)
         change.swap(old.of(*STATE), (part for written, _ in results for part in written))
         change.add("activity", add_up([activity for _, activity in results]).sort("day", "host"))
@@ -110,7 +116,9 @@ def _fold_shard(job: _Job, shard: int) -> tuple[list[Part], pl.DataFrame]:
     written, activity = [], []
     for piece in range(job.pieces):
         keys = shard_range(shard * job.pieces + piece, job.shards * job.pieces)
-        folded = fold(job.old.state(keys), {table: new_rows(table, keys) for table in KEYED}, partial(recall, keys))
+        folded = fold(
+            job.old.state(keys), {table: new_rows(table, keys) for table in KEYED}, partial(recall, keys), job.settings
+        )
         tables = {**vars(folded.state), "repeats": folded.repeats}
         written += [write_part(job.old.root, table, rows) for table, rows in tables.items() if rows.height]
         activity.append(folded.activity)

@@ -8,14 +8,13 @@ from uuid import uuid4
 
 import polars as pl
 
-from recrawl.budget import Budget
-from recrawl.errors import RecrawlError
+from recrawl.budget import Budget, parse_target
 from recrawl.home.folder import Change, Home
 from recrawl.home.parts import RESULTS, STATE, Part, Parts, write_part
 from recrawl.settings import Settings
 from recrawl.settings.planning import Policy
 from recrawl.sources.catalog import Known
-from recrawl.sources.schedule import due_in_plan
+from recrawl.sources.schedule import sources_of
 from recrawl.steps import folding, publishing
 from recrawl.steps.runner import Runner
 from recrawl.steps.shards import HomeShards
@@ -28,6 +27,7 @@ from recrawl.transforms.health import bills
 from recrawl.transforms.history.fold import distinct_reads
 from recrawl.transforms.pipeline import Offer
 from recrawl.transforms.plan import curve, scores, stats
+from recrawl.transforms.plan.allowance import Afforded, period_of
 from recrawl.transforms.schemas import FACTORS
 
 # What `explain` and the report need of a score, beside the columns of url_stats.
@@ -44,19 +44,18 @@ class Request:
     policy: Policy | None = None
     out: Place | None = None
     remaining: bool = False
+    target: str | float | None = None
 
-    def budget_under(self, settings: Settings) -> Budget:
-        if self.budget is not None:
-            return Budget.parse(self.budget)
-        if settings.budget is None:
-            raise RecrawlError("no budget: give --budget, such as 500, 2GB or 5000credits, or set one in recrawl.toml")
-        return settings.budget
+    def over(self, settings: Settings) -> tuple[Settings, Budget]:
+        asked = {"policy": self.policy, "target": None if self.target is None else parse_target(self.target)}
+        settings = settings.model_copy(update={name: value for name, value in asked.items() if value})
+        return settings, settings.spending(self.budget)
 
 
 def make_plan(home: Home, request: Request, runner: Runner | None = None) -> Summary:
     """Write a plan, and keep what was worked out for the views."""
-    settings = home.settings.model_copy(update={"policy": request.policy}) if request.policy else home.settings
-    runner, budget = runner or Runner(settings.compute), request.budget_under(settings)
+    settings, budget = request.over(home.settings)
+    runner = runner or Runner(settings.compute)
     with home.changing() as change:
         cycle = Cycle(in_utc(request.as_of or datetime.now(UTC)), settings.cycle)
         known = runner.step("prepare", _known_at, cycle.as_of, change, runner)
@@ -69,20 +68,25 @@ def make_plan(home: Home, request: Request, runner: Runner | None = None) -> Sum
         needed = parts.only([*parts.of(*STATE), *_earlier_plans(parts, cycle)])
         shards = HomeShards(needed, known.manifest.shards, settings, runner)
 
-        fit, sample = pipeline.fit(shards, settings, cycle, activity, reads)
+        sources = partial(sources_of, settings, reads, Known.of(parts.scan), cycle.as_of)
+        fit, sample = pipeline.fit(shards, settings, cycle, activity, reads, sources)
         weighted = pipeline.score_sample(sample, fit, settings, cycle, budget)
-        prices = scores.clearing_prices(weighted, budget.amount, settings.policy, cycle.length)
-        due = due_in_plan(settings.sources, reads, fit.model.sources, cycle.as_of, cycle.length, Known.of(parts.scan))
+        afforded = Afforded(budget, budget.amount)
+        if budget.period or settings.target:
+            in_flight = _in_flight(fit.followup, parts, budget, settings, cycle)
+            afforded = pipeline.afford(weighted, fit, activity, settings, cycle, budget, spent, in_flight)
+        budget = afforded.budget
+        prices = scores.clearing_prices(weighted, afforded.steady, settings.policy, cycle.length)
         keep = partial(_keep, home.root, home.scratch, prices, settings)
-        made, scored = pipeline.plan(shards, fit, due, settings, cycle, budget, keep, spent)
+        made, scored = pipeline.plan(shards, fit, settings, cycle, budget, keep, spent)
 
         change.swap(change.parts.of(*RESULTS), scored)
         change.add("sample", curve.thinned(weighted))
         change.add("chosen", made.visits)
-        change.add("host_stats", stats.host_stats(fit.health.hosts, made.visits))
-        change.add("source_stats", stats.source_stats(reads, fit.model.sources))
+        change.add("host_stats", stats.host_stats(fit.health.hosts, fit.model.best_hours(), made.visits))
+        change.add("source_stats", stats.source_stats(reads, fit.model.sources, made.revisits, cycle.length))
         change.add("followup", fit.followup)
-        summary = summarize(made, cycle.as_of, budget, spent, settings.costs)
+        summary = summarize(made, cycle.as_of, afforded, spent, settings.costs)
         return runner.step(
             "publish", publishing.publish, home, change, made, summary, cycle, settings.policy, request.out
         )
@@ -93,7 +97,7 @@ def _known_at(as_of: datetime, change: Change, runner: Runner) -> Change:
     folding.mend(change, runner)
     if not any(part.last_at and part.last_at > as_of for part in change.parts.of("fetches", "signals")):
         return change
-    known = Change(change.root, change.manifest.model_copy(deep=True))  # never committed
+    known = Change(change.root, change.manifest.model_copy(deep=True), change.settings)  # never committed
     folding.refold(known, runner, until=as_of)
     return known
 
@@ -114,7 +118,17 @@ def _in_mid_cycle(cycle: Cycle, parts: Parts) -> Cycle:
 def _spent_in(cycle: Cycle, parts: Parts, budget: Budget, settings: Settings) -> float:
     fetches = parts.scan("fetches", since=cycle.starts).filter(pl.col("fetched_at") <= cycle.as_of)
     fetches = fetches.join(parts.scan("repeats"), on="row_id", how="anti")
-    return float(fetches.select(bills.fetch_spend(budget.unit, settings.costs).sum()).collect().item())
+    return bills.fetch_spend(fetches, budget.unit, settings)
+
+
+def _in_flight(followup: pl.DataFrame, parts: Parts, budget: Budget, settings: Settings, cycle: Cycle) -> float:
+    """What this period's earlier plans may yet be billed for, since the log has not told of it."""
+    if not budget.period:
+        return 0.0
+    start, _ = period_of(cycle.as_of, budget.period, settings.first_day)
+    plans = parts.scan("plan_stats").filter(pl.col("as_of") >= start, budget_unit=budget.unit).collect()
+    plans = plans.unique("as_of", keep="last").join(followup, left_on="as_of", right_on="planned_at")
+    return float((plans["expected_spend"] * (1 - plans["reported"] / plans["planned"])).sum())
 
 
 def _keep(

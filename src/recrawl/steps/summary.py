@@ -9,6 +9,7 @@ from recrawl.budget import Budget, describe
 from recrawl.checks import Check, abridged
 from recrawl.settings.planning import Costs
 from recrawl.transforms.health import bills
+from recrawl.transforms.plan.allowance import Afforded
 from recrawl.transforms.plan.table import Plan
 from recrawl.transforms.plan.warnings import STATES
 from recrawl.words import counted
@@ -29,6 +30,7 @@ class Summary:
     polling: float
     spent: float
     money: str | None
+    pace: dict[str, str]  # of an allowance or a target
     checks: list[Check]
     warnings: list[str]
     path: str = ""
@@ -47,6 +49,7 @@ class Summary:
         lines = {
             "lanes": _counts(self.lanes),
             "cost": cost,
+            **self.pace,
             "finds": changes and f"about {counted(changes, 'changed page')}",
             "known": known and f"{counted(known, 'URL')}: {_counts(self.states)}",
             "copies": self.freshness is not None and f"about {self.freshness:.0%} are up to date now",
@@ -58,8 +61,9 @@ class Summary:
         return [heading, *(f"  {label:7}{text}" for label, text in lines.items() if text)]
 
 
-def summarize(made: Plan, as_of: datetime, budget: Budget, spent: float, prices: Costs) -> Summary:
-    count, checks = made.tally.drop("tier", "held").sum().row(0, named=True), made.checks
+def summarize(made: Plan, as_of: datetime, afforded: Afforded, spent: float, prices: Costs) -> Summary:
+    count, checks = made.tally.drop("tier", "held").sum().row(0, named=True), [*afforded.checks, *made.checks]
+    budget = afforded.budget
     money = bills.money(made.expected_spend + made.polling, budget.unit, prices)
     if not any(count[state] for state in STATES):
         checks = [*checks, Check("no_urls", f"no URL is known as of {as_of:%F %R} UTC: ingest a log or pages, or poll")]
@@ -77,6 +81,7 @@ def summarize(made: Plan, as_of: datetime, budget: Budget, spent: float, prices:
         polling=made.polling,
         spent=spent,
         money=None if money is None else f"{money:,.{2 if money >= 0.1 else 4}f} {prices.currency}",
+        pace=afforded.lines,
         checks=checks,
         warnings=[check.message for check in abridged(checks)],
     )

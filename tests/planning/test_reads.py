@@ -1,0 +1,71 @@
+"""Reads of listings, bought at the same price as visits."""
+
+import numpy as np
+import polars as pl
+import pytest
+from crawls import NO_RESERVES, day, fetch, in_shards, planner, urls
+
+CATEGORIES = {"lively": 0.1, "slow": 0.01, "dead": 0.0}
+LISTING = "https://shop.example/c/{}".format
+
+
+def shop(shown=1.0, credits=None, source=(), **settings):
+    """Three categories of 40 products, all read and fetched daily for three weeks, beside a host with no listing."""
+    rng, log, signals = np.random.default_rng(0), [], []
+    for name, chance in (CATEGORIES | {"other": 0.1}).items():
+        changed = rng.random((21, 40)) < chance
+        versions, summaries = changed.cumsum(axis=0), (changed & (rng.random(changed.shape) < shown)).cumsum(axis=0)
+        for (when, number), version in np.ndenumerate(versions):
+            url = urls("shop.example" if name in CATEGORIES else "other.example", 40, name)[number]
+            log.append(fetch(url, when + 0.01, content=version, credits=credits))
+            if name in CATEGORIES:
+                signals.append((url, day(when), LISTING(name), str(summaries[when, number])))
+    sources = [{"url": LISTING(name), "items": "li", "in_plan": True, **dict(source)} for name in CATEGORIES]
+    made = planner(log, sources=sources, **settings)
+    made.observe(signals=pl.DataFrame(signals, ["url", "seen_at", "source", "summary_hash"], orient="row"))
+    return made
+
+
+def read(plan):
+    return [url.rsplit("/")[-1] for url in plan.filter(lane="source")["url"]]
+
+
+@pytest.mark.parametrize("shards", [1, 3])
+def test_lively_listings_are_read_often_and_dead_ones_rarely(shards):
+    made = in_shards(shop(), shards)
+    assert read(made.plan(day(20.02), 12)) == []
+    assert read(made.plan(day(21), 12)) == ["lively"]
+    assert sorted(read(made.plan(day(24), 40))) == ["lively", "slow"]
+    assert sorted(read(made.plan(day(21), 200))) == sorted(CATEGORIES)
+
+
+def test_an_interval_that_the_user_set_holds():
+    made = shop(source={"every": "2d"})
+    assert [len(read(made.plan(day(when), 5))) for when in (21, 22)] == [0, 3]
+
+
+def test_a_listing_costs_what_its_host_does():
+    assert set(shop(credits=25).plan(day(22), "9999credits").filter(lane="source")["expected_cost"]) == {25}
+
+
+def test_items_of_a_listing_that_is_the_record_are_only_audited():
+    made = shop(source={"record": True}, reserves=NO_RESERVES | {"audit": 0.1})
+    made.observe(pages=pl.DataFrame({"url": ["https://shop.example/lively/new"]}))
+    made.observe(
+        signals=pl.DataFrame(
+            {
+                "url": urls("shop.example", 40, "lively"),
+                "seen_at": day(21),
+                "source": LISTING("lively"),
+                "summary_hash": "new",
+            }
+        )
+    )
+    assert set(made.plan(day(21.01), 200).filter(host="shop.example")["lane"]) == {"source", "audit", "discovery"}
+    assert made.stats(day(21.01)).filter(page_type="/lively/*", state="live")["p_changed"].max() < 0.01
+
+
+def test_a_listing_that_audits_contradict_is_no_longer_the_record(caplog):
+    plan = shop(shown=0.3, source={"record": True}).plan(day(21), 200)
+    assert plan.filter(page_type="/lively/*").height == 40
+    assert f"{LISTING('lively')} shows only" in caplog.text

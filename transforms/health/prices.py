@@ -1,0 +1,44 @@
+"""What a successful fetch costs in bytes and in credits, learned for each host, page type and rendering."""
+
+import polars as pl
+
+from recrawl.transforms import tuning
+from recrawl.transforms.cycle import Cycle
+from recrawl.transforms.schemas import GROUP, VISITS
+
+
+def tally(urls: pl.DataFrame, cycle: Cycle) -> pl.DataFrame:
+    """One shard's part of GROUPS: sums of each page's last size and price, and how many those are."""
+    col, sizes = pl.col, pl.col("plain_bytes", "rendered_bytes")
+    halvings = ((cycle.now - col("visited_at")).dt.total_days() / tuning.PRICE_HALF_LIFE_DAYS).floor()
+    weight = col("credits").is_not_null() * 0.5 ** halvings.clip(0, 40)
+    weights = {"plain": weight * ~col("rendered").fill_null(False), "rendered": weight * col("rendered")}
+    return urls.group_by(GROUP).agg(
+        sizes.sum(),
+        sizes.count().name.suffix("_known"),
+        *((each * col("credits")).sum().alias(f"{kind}_credits") for kind, each in weights.items()),
+        *(each.sum().alias(f"{kind}_credits_known") for kind, each in weights.items()),
+        urls=pl.len(),
+    )
+
+
+def of_failures(activity: pl.DataFrame) -> pl.DataFrame:
+    """Each host's `failure_credits`: the mean that it was billed for a fetch that showed no page."""
+    failed = activity.filter(~pl.col("outcome").is_in([*VISITS, "skipped"]), pl.col("priced") > 0)
+    return failed.group_by("host").agg(failure_credits=(pl.col("credits").sum() / pl.col("priced").sum()).round(6))
+
+
+def usual(pages: pl.DataFrame, groups: pl.DataFrame, measure: str) -> pl.DataFrame:
+    """For each page, the `plain` and the `rendered` mean of its group, else of its host, else of the crawl."""
+
+    def mean(kind: str, *within: str) -> pl.Expr:
+        sums = (pl.col(f"{kind}_{measure}{part}").sum() for part in ("", "_known"))
+        total, known = (each.over(within) if within else each for each in sums)
+        return (total / known).fill_nan(None)
+
+    # Pages of a group that has none fetched yet still have a host.
+    every = pl.concat([groups, pages.select(GROUP).unique().join(groups, on=GROUP, how="anti")], how="diagonal")
+    means = {kind: pl.coalesce(mean(kind, *GROUP), mean(kind, "host"), mean(kind)) for kind in ("plain", "rendered")}
+    return (
+        pages.select(GROUP).join(every.select(*GROUP, **means), on=GROUP, how="left", maintain_order="left").drop(GROUP)
+    )
