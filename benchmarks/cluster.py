@@ -20,7 +20,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from buckets import Proxy, new_bucket, reaching
 
 from recrawl.home.folder import Home
-from recrawl.home.parts import FOLDED, RECORD
+from recrawl.home.parts import FOLDED, RECORD, RESULTS
 from recrawl.report.page import write_report
 from recrawl.steps.ingest import ingest
 from recrawl.steps.planning import Request, make_plan
@@ -70,11 +70,14 @@ def night(home: Home, files: list[Path], proxy: Proxy) -> None:
     print(f"  coordinator: {own / whole:.0%}, and the report {report / whole:.0%}")
 
     sizes, parts = listing(home.root), home.parts
-    state, record = (sum(sizes[parts.path(part)].st_size for part in parts.of(*of)) for of in (FOLDED, RECORD))
+    state, results, record = (
+        sum(sizes[parts.path(part)].st_size for part in parts.of(*of)) for of in (FOLDED, RESULTS, RECORD)
+    )
     moved = Counter[str]()
     for kind, path, size in traffic:
         moved[f"{kind} {'/'.join(path.partition('?')[0].split('/')[2:-1])}"] += size
-    print(f"  new logs {new_bytes / 1e6:.1f} MB, state {state / 1e6:.1f} MB, record {record / 1e6:.1f} MB")
+    held = {"new logs": new_bytes, "state": state, "results": results, "record": record}
+    print("  " + ", ".join(f"{what} {size / 1e6:.0f} MB" for what, size in held.items()))
     print(f"  moved {moved.total() / 1e6:.1f} MB in {len(traffic)} requests:", end=" ")
     print(", ".join(f"{what} {size / 1e6:.1f}" for what, size in moved.most_common(8)), flush=True)
 

@@ -105,6 +105,8 @@ def test_a_night_leaves_old_logs_and_the_old_record_alone(home, proxy, tmp_path)
     write_report(Home.open(home))
     assert query(home, "SELECT count(*) FROM ingests").item() == 6
     assert not [path for _, path, _ in proxy.traffic if path.endswith(tuple(old))]
+    moved = sum(size for _, path, size in proxy.traffic if path.endswith("/day-05.parquet"))
+    assert moved == (tmp_path / "day-05.parquet").stat().st_size
 
 
 def test_the_first_try_of_each_kind_of_request_fails(home, local, proxy):
@@ -123,28 +125,19 @@ def test_the_first_try_of_each_kind_of_request_fails(home, local, proxy):
 
 
 @pytest.mark.parametrize(
-    ("kind", "where", "status", "spared"),
+    ("kind", "where", "status"),
     [
-        ("HEAD", "day-02", 503, 0),
-        ("LIST", "logs", 502, 0),
-        ("GET", "day-02", 504, 0),
-        ("GET", ".csv", 503, 1),
-        ("GET", "fetches/part", 503, 0),
-        ("GET", "manifest", 429, 0),
-        ("PUT", "fetches/part", 503, 0),
+        ("HEAD", "day-02", 503),
+        ("LIST", "logs", 502),
+        ("GET", "day-02", 504),
+        ("GET", "fetches/part", 503),
+        ("GET", "manifest", 429),
+        ("PUT", "fetches/part", 503),
     ],
 )
-def test_a_fault_that_lasts_publishes_nothing_and_can_be_tried_again(
-    home, proxy, monkeypatch, kind, where, status, spared
-):
-    seen = []
-
-    def fault(of, path):
-        seen.extend([path] * (of == kind and where in path))
-        return status if of == kind and where in path and len(seen) > spared else None
-
+def test_a_fault_that_lasts_publishes_nothing_and_can_be_tried_again(home, proxy, monkeypatch, kind, where, status):
     monkeypatch.setattr(faults, "RETRIES", 0)
-    proxy.fault = fault
+    proxy.fault = lambda of, path: status if of == kind and where in path else None
     with pytest.raises(TransientError, match=f"{home}.*{status}"):
         night(home)
     assert not (home / "plans/latest.parquet").exists()

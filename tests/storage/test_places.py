@@ -1,5 +1,7 @@
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from threading import Barrier
 
 import pytest
 from buckets import KEY, SECRET
@@ -7,6 +9,7 @@ from buckets import KEY, SECRET
 from recrawl.errors import RecrawlError, TransientError
 from recrawl.home.folder import Home
 from recrawl.storage.credentials import storage_options
+from recrawl.storage.filesystem import BucketFiles
 from recrawl.storage.places import locate
 
 
@@ -50,6 +53,19 @@ def test_a_profile_gives_keys_and_an_endpoint(bucket, tmp_path, monkeypatch):
     monkeypatch.setenv("AWS_PROFILE", "absent")
     with pytest.raises(RecrawlError, match="absent"):
         storage_options()
+
+
+def test_threads_that_share_an_open_file_each_read_from_where_they_sought(bucket):
+    (bucket / "a.parquet").write_bytes(bytes(range(200)))
+    file, together = BucketFiles().open(f"{bucket}/a.parquet"), Barrier(4)
+
+    def read(start):
+        file.seek(start)
+        together.wait()
+        return list(file.read(2))
+
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(read, [9, 99, 0, 199])) == [[9, 10], [99, 100], [0, 1], [199]]
 
 
 def test_wrong_keys_are_no_passing_fault(bucket, monkeypatch):

@@ -4,14 +4,17 @@ import glob
 import hashlib
 import os
 import re
+import shutil
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from itertools import takewhile
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
-from recrawl.errors import RecrawlError
+from recrawl.errors import RecrawlError, writing
 from recrawl.storage.faults import explained
 from recrawl.storage.places import Place, listing, locate
 from recrawl.storage.remote import Remote, Status
@@ -26,10 +29,23 @@ _BLOCK_BYTES = 1 << 20
 class LogFile:
     name: str  # an absolute path or an address in a bucket
     stamp: str  # moves when the file is rewritten, and takes no reading to find
+    copy: Path | None = field(default=None, compare=False)
 
     @property
     def place(self) -> Place:
-        return locate(self.name)
+        """Where to read it."""
+        return self.copy if self.copy and self.copy.exists() else locate(self.name)
+
+    @contextmanager
+    def at_hand(self) -> Iterator["LogFile"]:
+        """For the block, an object is on this disk. A log is read several times, and must be the same each time."""
+        if not isinstance(self.place, Remote):
+            yield self
+            return
+        with TemporaryDirectory() as folder:
+            with self.open() as stream, writing(folder), (copy := Path(folder, "log")).open("wb") as file:
+                shutil.copyfileobj(stream, file, 16 * _BLOCK_BYTES)
+            yield replace(self, copy=copy)
 
     @property
     def size(self) -> int:

@@ -167,7 +167,7 @@ class _Taker:
             self.intake.known_files += 1
             return
         entry = self.entry(file.name, table, str(file.stamp))
-        with self._noting_failure():
+        with self._noting_failure(), file.at_hand() as file:
             entry.digest = hive.digest(file, table, self.home.settings.ingest)
             if entry.digest in self.waiting:
                 self._take_waiting()

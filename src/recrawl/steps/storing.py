@@ -54,10 +54,11 @@ def store_log(root: Place, settings: Ingest, file: LogFile, entry: Ingested) -> 
     """None for a log with a fault, which is told when it is read again by the coordinator."""
     entry, parts = entry.model_copy(), []
     try:
-        entry.digest = hive.digest(file, "fetches", settings)
-        note_end = partial(setattr, entry, "open_end")
-        batches = read_table(file, "fetches", hive.settings_for(file, settings), on_open_end=note_end)
-        newest, _ = store(entry, batches, lambda table, rows: parts.append(write_part(root, table, rows)))
+        with file.at_hand() as file:
+            entry.digest = hive.digest(file, "fetches", settings)
+            note_end = partial(setattr, entry, "open_end")
+            batches = read_table(file, "fetches", hive.settings_for(file, settings), on_open_end=note_end)
+            newest, _ = store(entry, batches, lambda table, rows: parts.append(write_part(root, table, rows)))
     except TransientError:
         raise
     except RecrawlError:

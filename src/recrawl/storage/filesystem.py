@@ -1,12 +1,14 @@
 """A bucket as DuckDB reads it, with no extension to download."""
 
+import os
 from datetime import UTC, datetime
-from typing import Any, BinaryIO
+from threading import get_ident
+from typing import Any
 
 from fsspec import AbstractFileSystem
 
 from recrawl.storage.places import Place, listing, locate
-from recrawl.storage.remote import Remote, Status
+from recrawl.storage.remote import Reader, Remote, Status
 
 
 class BucketFiles(AbstractFileSystem):  # type: ignore[misc]
@@ -33,15 +35,32 @@ class BucketFiles(AbstractFileSystem):  # type: ignore[misc]
     def modified(self, path: str) -> datetime:
         return datetime.fromtimestamp(self._place(path).stat().st_mtime, UTC)
 
-    def _open(self, path: str, mode: str = "rb", **_: Any) -> BinaryIO:
+    def _open(self, path: str, mode: str = "rb", **_: Any) -> Reader:
         if mode != "rb":
             raise PermissionError(f"{self._place(path)}: a query cannot write to a bucket")
-        return self._place(path).open(buffering=0)  # DuckDB asks for just the ranges that it needs
+        return (_SharedReader if path.endswith(".parquet") else Reader)(self._place(path))
 
     def _place(self, path: str) -> Remote:
         place = locate(f"{self.protocol}://{self._strip_protocol(path)}")
         assert isinstance(place, Remote)
         return place
+
+
+class _SharedReader(Reader):
+    """DuckDB's threads each seek and then read in one open Parquet file, so each needs a position of its own."""
+
+    def __init__(self, file: Remote) -> None:
+        super().__init__(file)
+        self._positions: dict[int, int] = {}
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        at = self._positions[get_ident()] = offset + (0, self._positions.get(get_ident(), 0), self._size)[whence]
+        return at
+
+    def _next(self, size: int) -> memoryview:
+        data = self.read_at(self.tell(), size)
+        self.seek(len(data), os.SEEK_CUR)
+        return data
 
 
 def _described(file: Place, status: Status) -> dict[str, Any]:

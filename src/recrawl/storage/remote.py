@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
-from typing import Any, BinaryIO, Literal, NamedTuple, cast
+from typing import Any, BinaryIO, Literal, NamedTuple
 
 from recrawl.errors import RecrawlError, TransientError
 from recrawl.storage import faults
@@ -108,8 +108,8 @@ class Remote:
             version = _version(got.meta)
             return bytes(got.bytes()), version
 
-    def open(self, mode: Literal["rb"] = "rb", buffering: int = _READ_AHEAD_BYTES) -> BinaryIO:
-        return io.BufferedReader(_Reader(self), buffering) if buffering else cast(BinaryIO, _Reader(self))
+    def open(self, mode: Literal["rb"] = "rb") -> BinaryIO:
+        return io.BufferedReader(Reader(self), _READ_AHEAD_BYTES)
 
     def write_bytes(self, data: bytes | Path) -> None:
         """A reader finds the old object or the new one."""
@@ -146,7 +146,7 @@ class Remote:
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(self))
 
 
-class _Reader(io.RawIOBase):
+class Reader(io.RawIOBase):
     """Reads ranges of an object as it was when it was opened."""
 
     def __init__(self, file: Remote) -> None:
@@ -173,16 +173,20 @@ class _Reader(io.RawIOBase):
         return bytes(self._next(self._size))
 
     def _next(self, size: int) -> memoryview:
+        data = self.read_at(self._at, size)
+        self._at += len(data)
+        return data
+
+    def read_at(self, start: int, size: int) -> memoryview:
         from obstore.exceptions import PreconditionError
 
-        if (end := min(self._at + size, self._size)) <= self._at:
+        if (end := min(start + size, self._size)) <= start:
             return memoryview(b"")
         with self._file._request() as store:
             try:
-                got = store.get(self._file.key, options={"range": (self._at, end), "if_match": self._tag}).bytes()
+                got = store.get(self._file.key, options={"range": (start, end), "if_match": self._tag}).bytes()
             except PreconditionError:
                 raise TransientError(f"{self._file} was replaced while it was being read") from None
-        self._at = end
         return memoryview(got)
 
 
