@@ -88,7 +88,7 @@ def test_a_home_that_was_copied_to_a_bucket_opens_and_names_a_lost_file(bucket, 
     sql = "SELECT count(*), count(DISTINCT url) FROM fetches"
     with home.lock(), duckdb.connect() as db:
         db.register_filesystem(BucketFiles())
-        db.execute((home.root / "views.sql").read_text()).fetchall()
+        db.execute(db.sql(f"SELECT content FROM read_text('{home.root}/views.sql')").fetchall()[0][0])
         assert db.sql(sql).fetchall() == query(local, sql).rows() == query(home.root, sql).rows()
     (lost := home.parts.path(home.parts.of("fetches")[0])).unlink()
     with pytest.raises(RecrawlError, match=f"{lost} is missing"):

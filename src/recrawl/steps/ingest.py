@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -137,7 +137,7 @@ class _Taker:
         self.pending: list[Future[Part]] = []
         self.ledger = Ledger(change.manifest.ingests)
         self.waiting: dict[str | None, _Waiting] = {}  # small logs, by digest
-        self.waiting_lines = 0
+        self.waiting_lines, self.waiting_copies = 0, ExitStack()
         self.intake, self.identify = Intake(), Identifier()
         self.new: list[Part] = []
 
@@ -167,7 +167,8 @@ class _Taker:
             self.intake.known_files += 1
             return
         entry = self.entry(file.name, table, str(file.stamp))
-        with self._noting_failure(), file.at_hand() as file:
+        with self._noting_failure(), ExitStack() as copy:
+            file = copy.enter_context(file.at_hand())
             entry.digest = hive.digest(file, table, self.home.settings.ingest)
             if entry.digest in self.waiting:
                 self._take_waiting()
@@ -175,6 +176,7 @@ class _Taker:
                 self._take_back_cut_lines(file, table)
                 is_new_log = table == "fetches" and not versions and not self.ledger.twins(entry)
                 if is_new_log and (content := Small.of(file, self.home.settings.ingest)):
+                    self.waiting_copies.push(copy.pop_all())
                     self._wait(_Waiting(file, entry, content))
                 else:
                     self._store_version(file, entry, table)
@@ -357,6 +359,7 @@ class _Taker:
         self.waiting, self.waiting_lines = {}, 0
         for alike in shapes.values():
             self._store_bundle(alike)
+        self.waiting_copies.close()
 
     def _store_bundle(self, alike: list[_Waiting]) -> None:
         """Store the files together. Where one spoils that, halve them until it is read alone."""
