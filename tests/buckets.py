@@ -131,6 +131,10 @@ class _Forwarder(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(body[: len(body) // 2] if fault == "cut" else body)
 
+    def handle(self):
+        with suppress(ConnectionError):  # a client may stop listening
+            super().handle()
+
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = forward
 
     def log_message(self, *_):
