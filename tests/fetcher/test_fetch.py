@@ -186,6 +186,14 @@ def test_credits_pay_only_for_successes(site, fetch):
     assert (site.paths(), summary.spent) == (["/missing", "/0", "/1"], 10)
 
 
+@pytest.mark.parametrize(("price", "fetched"), [(5, 2), (0.5, 6)])
+def test_a_stated_price_holds_the_budget(site, fetch, price, fetched):
+    summary, _ = fetch(
+        pages(site, 6), f'[hosts."{site.host}"]\ncredits = {price}', budget=2 * price + 2, unit="credits"
+    )
+    assert (len(site.paths()), summary.spent) == (fetched, fetched * price)
+
+
 def test_the_charge_in_a_header_is_logged_and_holds_the_budget(site, fetch):
     urls = pages(site, 6, Page("<p>text</p>", headers={"x-cost": "25"}))
     site["/0"] = Page(status=302, headers={"Location": "/5", "X-Cost": "2.5"})

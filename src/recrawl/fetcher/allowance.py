@@ -16,6 +16,7 @@ class Allowance:
     left: float = math.inf
     unit: Unit = "requests"
     credits_a_fetch: float = 1.0
+    stated: dict[str, float] = field(default_factory=dict)  # the price that a rule or a host gives a URL
     # The dearest request so far, by host and page type, where the responses state their charge.
     _dearest: dict[str, dict[str | None, float]] = field(default_factory=dict)
 
@@ -31,25 +32,25 @@ class Allowance:
     def estimate(self, visit: Visit) -> float:
         if self.unit != "credits":
             return visit.expected_cost if self.unit == "bytes" else 1.0
-        return self._stated_price(visit) or max(self.credits_a_fetch, visit.expected_cost)
+        return self._charged(visit) or self.stated.get(visit.url) or max(self.credits_a_fetch, visit.expected_cost)
 
     def per_redirect(self, visit: Visit) -> float:
-        return self._stated_price(visit) if self.unit == "credits" else float(self.unit == "requests")
+        return self._charged(visit) if self.unit == "credits" else float(self.unit == "requests")
 
-    def billed(self, reply: Reply) -> float:
+    def billed(self, visit: Visit, reply: Reply) -> float:
         if self.unit == "bytes":
             return reply.bytes
         if self.unit == "requests":
             # Less robots.txt, or a plan over many hosts could never be finished.
             return len(reply.redirects) + reply.sent
         unstated = reply.own_credits is None and (reply.status == 304 or (reply.status or 0) // 100 == 2)
-        return reply.credits + self.credits_a_fetch * unstated
+        return reply.credits + self.stated.get(visit.url, self.credits_a_fetch) * unstated
 
     def learn(self, host: str, page_type: str | None, charge: float | None) -> None:
         if charge:
             prices = self._dearest.setdefault(host, {})
             prices[page_type] = max(prices.get(page_type, 0), charge)
 
-    def _stated_price(self, visit: Visit) -> float:
+    def _charged(self, visit: Visit) -> float:
         prices = self._dearest.get(host_of(visit.target), {})
         return prices.get(visit.page_type) or max(prices.values(), default=0.0)

@@ -149,7 +149,7 @@ class Crawl:
         has_copy = self.bodies is None or self.bodies.has(visit)
         headers = conditions(visit.if_none_match, visit.if_modified_since) if has_copy else {}
         reply = await client.get(visit.target, headers, self.settings.fetch.max_body, may_follow)
-        allowance.give_back(sum(set_aside) - allowance.billed(reply))
+        allowance.give_back(sum(set_aside) - allowance.billed(visit, reply))
         for hop in (*reply.redirects, reply):
             allowance.learn(host_of(visit.target), visit.page_type, hop.own_credits)
         self.summary.requests, self.summary.bytes = client.requests, client.bytes
@@ -163,7 +163,7 @@ class Crawl:
             rows = log_rows(visit, reply, conditional, fields)
         if self.bodies and rows[-1].get("content_hash"):
             self.bodies.keep(rows[-1], reply)
-        billed = self.allowance.billed(reply)
+        billed = self.allowance.billed(visit, reply)
         self.journal.append(rows, {visit.plan_id or "": billed})
         self._reached.update(row["url"] for row in rows[1:])
         self.summary.spent += billed

@@ -19,6 +19,7 @@ from recrawl.home.folder import Home
 from recrawl.settings import allowing_private
 from recrawl.settings.fetching import Fetch
 from recrawl.storage.places import Place
+from recrawl.transforms.history.pages import stated_credits
 from recrawl.transforms.history.urls import host
 from recrawl.web.pauses import Pauses
 from recrawl.words import counted
@@ -51,7 +52,8 @@ def fetch_plan(
         if plan.budget:
             for_others = float(sources["expected_cost"].sum()) + float(rendered["expected_cost"].sum())
             left = plan.budget.amount - for_others - summary.spent
-            allowance = Allowance(left, plan.budget.unit, settings.costs.credits)
+            stated = to_do.select("url", price=stated_credits(host(pl.col("url")), pl.col("render"), settings))
+            allowance = Allowance(left, plan.budget.unit, settings.costs.credits, dict(stated.drop_nulls().iter_rows()))
             # A run that resumes knows the prices that the plan has met.
             met = (
                 ours.join(done, on="url")
