@@ -4,12 +4,15 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Literal
 
 from recrawl.errors import RecrawlError
 
 Unit = Literal["requests", "bytes", "credits"]
 Period = Literal["month", "week"]
+
+PERIOD_LENGTHS: dict[Period, timedelta] = {"month": timedelta(days=365.25 / 12), "week": timedelta(weeks=1)}
 
 _BYTES = {"b": 1, "byte": 1, "bytes": 1}
 _BYTES |= {f"{prefix}b": 1000**power for power, prefix in enumerate("kmgt", 1)}
@@ -50,6 +53,10 @@ class Budget:
     @classmethod
     def of_plan(cls, metadata: Mapping[str, str]) -> "Budget":
         return cls(float(metadata["budget"]), _UNITS[metadata.get("budget_unit", "requests")][0])
+
+    def a_cycle(self, cycle: timedelta) -> float:
+        """The amount for one cycle, if an allowance is spent evenly."""
+        return self.amount * (cycle / PERIOD_LENGTHS[self.period]) if self.period else self.amount
 
     def share(self, amount: float) -> str:
         """`120 of 500 requests`, or `3 MB of 2 GB`."""

@@ -14,6 +14,7 @@ from recrawl.backtest.sampling import sample_log
 from recrawl.backtest.world import world_of
 from recrawl.budget import Budget
 from recrawl.errors import RecrawlError
+from recrawl.report import backtest_page
 
 DAY, PAGES = timedelta(days=1), urls("a.example", 60)
 
@@ -54,7 +55,7 @@ def crawl_of(root, rows, signals=None, settings=""):
 
 
 def world(crawl):
-    return world_of(sample_log(crawl.home, 5000), DAY)
+    return world_of(sample_log(crawl.home, 5000), crawl.home.settings)
 
 
 def row(result, policy):
@@ -78,13 +79,15 @@ def test_round_robin_matches_the_formula(tmp_path):
     assert row(result, "round-robin")["freshness"] == pytest.approx(np.mean(0.95 ** np.arange(5)) * 0.975, abs=0.01)
 
 
-@pytest.mark.parametrize("policy", ["auto", "nutch", "stormcrawler"])
+@pytest.mark.parametrize("policy", ["auto", "when-moved", "nutch", "stormcrawler"])
 def test_no_policy_sees_its_future(tmp_path, policy):
     def choices(name, history, later):
         crawl = crawl_of(tmp_path / name, log_of(history) + later, signals_of(history))
         made, seen = world(crawl), []
         crawler = (
-            Planned(crawl.home.settings, policy) if policy == "auto" else VARIANTS[policy][0](made.pages.height, DAY)
+            Planned(crawl.home.settings, policy, "requests")
+            if policy == "auto"
+            else VARIANTS[policy][0](made.pages.height, DAY)
         )
         learn = crawler.learn
         crawler.learn = lambda answers: (seen.append(made.pages["url"][answers.pages].to_list()), learn(answers))
@@ -178,6 +181,39 @@ def test_304s_make_a_budget_in_bytes_go_further(tmp_path):
         assert row(thrifty, policy)["changes"] > 1.5 * row(plain, policy)["changes"]
 
 
+def test_the_bill_is_the_logs_and_the_planner_is_told_the_prices(tmp_path):
+    dear = urls("dear.example", 60)
+    rows = log_of(versions(9), credits=1) + log_of(versions(9, seed=1), pages=dear, credits=25)
+    rows += [fetch(url, when + 0.17, 500, credits=25) for url in dear[:4] for when in range(9)]
+    home = crawl_of(tmp_path, rows, settings="[costs]\nper_1000_credits = 2").home
+    result = backtest(home, ["150credits"], ["auto"])
+    assert (result.billed, result.logged.spend) == (60 * 26 + 100, 60 * 26)
+    assert "cost 1,660 credits a day (3.32 USD)" in backtest_page.scope(result)
+    assert row(result, "auto")["changes"] > 1.5 * row(result, "round-robin")["changes"]
+
+
+def test_fetching_what_moved_pays_for_the_reads_at_the_hosts_price(tmp_path):
+    history = versions(9)
+    listing = [fetch("https://a.example/all", when + 1.9 / 24, content=when) for when in range(9)]
+    crawl = crawl_of(tmp_path, log_of(history) + listing, signals_of(history), '[hosts."a.example"]\ncredits = 5')
+    result = backtest(crawl.home, ["200credits"], ["when-moved"])
+    changes, moved = (history[-1] - history[2]).sum() / 6, row(result, "when-moved")
+    assert result.billed == 61 * 5
+    assert (moved["changes"], moved["spend"]) == pytest.approx((changes, 5 * changes + 5))
+
+
+def test_an_allowance_is_spread_over_its_cycles(tmp_path):
+    result = backtest(crawl_of(tmp_path, log_of(versions(12)), settings='budget = "70/week"').home, [], ["auto"])
+    assert list(backtest_page.tables(result)) == ["At 35 requests a week", "At 70 requests a week"]
+    assert result.results.select((pl.col("spend") / pl.col("budget")).is_between(0.75, 1.25).all()).item()
+
+
+def test_with_a_target_the_budget_is_only_a_cap(tmp_path):
+    result = backtest(crawl_of(tmp_path, log_of(versions(15)), settings='target = "85%"').home, [], ["auto"])
+    assert 0 < row(result, "auto")["spend"] < 30 and row(result, "round-robin")["spend"] == 60
+    assert "a target of 85.0%" in backtest_page.verdicts(result)[0]
+
+
 def test_the_rules_follow_their_projects():
     def waits(rule, changes):
         rule.now, rule.visited_at[0], seen = 0.0, 0.0, []
@@ -204,6 +240,8 @@ def test_the_rules_follow_their_projects():
         (daily(PAGES, 9, every=2), {"budgets": [0]}, "buys nothing"),
         (daily(PAGES, 9, every=2), {"budgets": ["1MB"]}, "gives no sizes"),
         ([], {"budgets": [5, "1MB"]}, "in one unit"),
+        ([], {"budgets": [5, "150/month"]}, "for the same time"),
+        (daily(PAGES, 9, every=2), {"policies": ["when-moved"]}, "needs signals"),
         ([], {"policies": ["nuch"]}, "did you mean 'nutch'"),
     ],
 )

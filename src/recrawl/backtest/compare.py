@@ -5,22 +5,24 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import get_args
 
 import numpy as np
 import polars as pl
 
 from recrawl import planner
+from recrawl.backtest import prices
 from recrawl.backtest.planned import DEAF_POLICIES, Planned
 from recrawl.backtest.replay import Outcome, replay
-from recrawl.backtest.rules import ROUND_ROBIN, VARIANTS
+from recrawl.backtest.rules import ROUND_ROBIN, VARIANTS, WHEN_MOVED
 from recrawl.backtest.sampling import Log, sample_log
 from recrawl.backtest.world import World, world_of
-from recrawl.budget import Budget, Unit, describe
+from recrawl.budget import Budget, Period, Unit, describe
 from recrawl.errors import RecrawlError, suggest
 from recrawl.home.folder import Home
 from recrawl.settings import Settings
-from recrawl.settings.planning import Objective, Policy
+from recrawl.settings.planning import Costs, Objective, Policy
 from recrawl.transforms.health import bills
 
 POLICIES = (*get_args(Policy), *VARIANTS)
@@ -36,6 +38,9 @@ class Backtest:
     """Amounts are for one cycle of the whole crawl."""
 
     unit: Unit
+    period: Period | None  # that the budgets were given for
+    target: float | None
+    prices: Costs
     objective: Objective
     cycle: timedelta
     urls: int
@@ -43,7 +48,8 @@ class Backtest:
     first_at: datetime
     last_at: datetime
     cycles: int  # that were scored
-    logged: Outcome  # the log's own schedule
+    billed: float  # every fetch and poll of the log
+    logged: Outcome  # the log's own schedule, as a replay has it: a visit a cycle at most, and no failure
     # budget, policy, spend, freshness, changes, cost_per_change, round_robin_spend; by budget, then best first
     results: pl.DataFrame
     yardstick: pl.DataFrame  # round robin's spend, freshness and changes at many budgets
@@ -58,29 +64,41 @@ class _Trial:
     world: World
     share: float
     unit: Unit
+    period: Period | None
     settings: Settings
 
     def logged(self) -> Outcome:
         return self._scaled(replay(self.world, None, Budget(0, self.unit), self.settings))
 
+    def billed(self, log: Log) -> float:
+        start, end = self.world.scored
+        fetches = log.fetches.lazy().filter(pl.col("fetched_at").is_between(start, end, closed="left"))
+        polls = log.reads.filter(pl.col("read_at").is_between(start, end, closed="left"))
+        polling = polls.select(bills.source_spend(self.unit, self.settings.costs).sum()).item()
+        total = bills.fetch_spend(fetches, self.unit, self.settings) / self.share + float(polling)
+        return total / (self.world.cycles - self.world.warm_up)
+
     def run(self, policy: str, amount: float) -> Outcome:
+        """Only the planner can pace an allowance. The rules spend theirs evenly."""
+        reading = self.reading if _listens(policy) else 0
+        budget = Budget(max(amount - reading, 0) * self.share, self.unit)
         if policy in VARIANTS:
             crawlers = (make(self.world.pages.height, self.world.cycle) for make in VARIANTS[policy])
-            budget = Budget(amount * self.share, self.unit)
-            return self._scaled(
-                max((replay(self.world, each, budget, self.settings) for each in crawlers), key=self.merit)
-            )
-        polling = 0 if policy in DEAF_POLICIES else self.polling()
-        budget = Budget(max(amount - polling, 0) * self.share, self.unit)
-        outcome = self._scaled(replay(self.world, Planned(self.settings, policy), budget, self.settings))
-        return replace(outcome, spend=outcome.spend + polling)
+            outcome = max((replay(self.world, each, budget, self.settings) for each in crawlers), key=self.merit)
+        else:
+            crawler = Planned(self.settings, policy, self.unit)
+            outcome = replay(self.world, crawler, replace(budget, period=self.period), self.settings)
+        outcome = self._scaled(outcome)
+        return replace(outcome, spend=outcome.spend + reading)
 
-    def polling(self) -> float:
-        spend = self.world.reads.select(bills.source_spend(self.unit, self.settings.costs).sum()).item()
-        return float(spend) / (self.world.cycles - 1)
+    @cached_property
+    def reading(self) -> float:
+        """What the log's reads of sources cost in a cycle."""
+        world, pages = self.world, self.world.prices[self.unit].page
+        return prices.of_reads(world.reads, world.pages, pages[-1], self.unit, self.settings) / (world.cycles - 1)
 
     def everything(self) -> float:
-        return float(self.world.prices(self.unit, self.settings)[0].sum(axis=1).max()) / self.share
+        return float(self.world.prices[self.unit].page.sum(axis=1).max()) / self.share
 
     def merit(self, outcome: Outcome) -> float:
         """The objective, on a scale on which it is nearly straight against the logarithm of spend."""
@@ -100,16 +118,22 @@ def backtest(
 ) -> Backtest:
     """Round robin is always among the policies. With none named, all are tried."""
     settings, asked, names = home.settings, [Budget.parse(each) for each in budgets], _policies(policies)
-    units = {each.unit for each in asked or [settings.budget or Budget(0)]}
-    if len(units) > 1:
+    given = asked or [settings.budget or Budget(0)]
+    if len(units := {each.unit for each in given}) > 1:
         raise RecrawlError(f"give all budgets in one unit, not in {' and '.join(sorted(units))}")
+    if len(periods := {each.period for each in given}) > 1:
+        raise RecrawlError("give all budgets for the same time: a cycle, a week or a month")
     log = sample_log(home, urls or SAMPLE_URLS)
-    world = world_of(log, settings.cycle)
+    world = world_of(log, settings)
     if not world.watched.any():
         raise RecrawlError("no page is visited twice in the later part of the log, so there is nothing to score")
-    trial = _Trial(world, log.share, units.pop(), settings)
+    if not world.signals and WHEN_MOVED in names:
+        if policies:
+            raise RecrawlError(f"{WHEN_MOVED} needs signals, and this home has none for the pages that it fetched")
+        names.remove(WHEN_MOVED)
+    trial = _Trial(world, log.share, units.pop(), periods.pop(), settings)
     logged = trial.logged()
-    amounts = sorted({each.amount for each in asked} or _usual_amounts(settings.budget, logged))
+    amounts = sorted({each.a_cycle(settings.cycle) for each in asked} or _usual_amounts(settings, logged))
     _refuse_what_the_log_cannot_show(trial, log, logged, amounts)
 
     outcomes: dict[tuple[float, str], Outcome] = {}
@@ -124,6 +148,9 @@ def backtest(
     yardstick = sorted((each for each in yardstick if each.spend), key=lambda each: each.spend)
     return Backtest(
         unit=trial.unit,
+        period=trial.period,
+        target=settings.target,
+        prices=settings.costs,
         objective=settings.objective,
         cycle=settings.cycle,
         urls=world.pages.height,
@@ -131,6 +158,7 @@ def backtest(
         first_at=world.starts[world.warm_up],
         last_at=world.starts[-1],
         cycles=world.cycles - world.warm_up,
+        billed=trial.billed(log),
         logged=logged,
         results=_results(trial, outcomes, yardstick),
         yardstick=pl.DataFrame(yardstick).drop("blind_share"),
@@ -139,10 +167,20 @@ def backtest(
     )
 
 
-def _usual_amounts(budget: Budget | None, logged: Outcome) -> set[float]:
-    """The budget in the settings and half of it, if the log spent more. Otherwise, shares of what the log spent."""
-    if budget and 0 < budget.amount < COMPLETE_LOG * logged.spend:
-        return {budget.amount, max(budget.amount // 2, 1)}
+def _listens(policy: str) -> bool:
+    return policy == WHEN_MOVED or policy not in (*VARIANTS, *DEAF_POLICIES)
+
+
+def _usual_amounts(settings: Settings, logged: Outcome) -> set[float]:
+    """The budget in the settings and half of it, if the log spent more. Otherwise, shares of what the log spent.
+
+    A target sets its own spend, so it needs only a cap.
+    """
+    amount = settings.budget.a_cycle(settings.cycle) if settings.budget else 0
+    if settings.target:
+        return {min(amount or logged.spend, logged.spend)}
+    if settings.budget and 0 < amount < COMPLETE_LOG * logged.spend:
+        return {amount, replace(settings.budget, amount=max(settings.budget.amount // 2, 1)).a_cycle(settings.cycle)}
     return {max(float(f"{logged.spend * share:.2g}") // 1, 1) for share in USUAL_SHARES}
 
 
@@ -206,11 +244,17 @@ def _notes(trial: _Trial) -> list[str]:
         "Every policy sends validators where the log saw a 304, and no fetch fails.",
     ]
     if world.signals:
-        polling = trial.polling()
-        cost = f"are charged {describe(polling, trial.unit)} a cycle for polling" if polling else "pay nothing for them"
-        notes.append(
-            f"The planner's policies, but for {' and '.join(DEAF_POLICIES)}, see the log's signals and {cost}."
+        cost = (
+            f"pay {describe(trial.reading, trial.unit)} a cycle for all its reads" if trial.reading else "pay nothing"
         )
+        notes.append(
+            f"{WHEN_MOVED} and the planner's policies, but for {' and '.join(DEAF_POLICIES)}, see the log's signals"
+            f" and {cost}."
+        )
+    if trial.period:
+        notes.append(f"The planner's policies pace the allowance for each {trial.period}. The others spend it evenly.")
+    if target := trial.settings.target:
+        notes.append(f"The planner's policies spend only what they expect a target of {target:.1%} to take.")
     if world.pages["value"].n_unique() > 1:
         notes.append("Freshness is weighted by the pages' values, which only the planner's policies know.")
     return notes
@@ -235,8 +279,10 @@ def _warnings(trial: _Trial, logged: Outcome, outcomes: dict[tuple[float, str], 
             )
         if trial.share < 1 and amount < FEWEST_VISITS * visit:
             warnings.append(f"{budget} buys the sample under {FEWEST_VISITS} visits a cycle: raise --sample")
-        if amount <= trial.polling():
-            warnings.append(f"polling alone costs more than {budget}, which leaves the planner nothing for pages")
+        if amount <= trial.reading:
+            warnings.append(
+                f"reading the sources alone costs more than {budget}, which leaves the planner nothing for pages"
+            )
     return warnings
 
 

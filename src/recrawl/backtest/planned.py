@@ -2,25 +2,29 @@
 
 import math
 from collections import defaultdict
+from datetime import datetime
 
 import numpy as np
 import polars as pl
 
 from recrawl.backtest.replay import NO_COPY, Answers, News
-from recrawl.budget import Budget
+from recrawl.budget import Budget, Unit
 from recrawl.planner import Planner
 from recrawl.settings import Settings
 from recrawl.transforms.model.spans import Flags, Ints
+from recrawl.transforms.plan.allowance import period_of
 
 # These rank by age alone, so they would not pay for polling.
 DEAF_POLICIES = ("uniform", "ratio-304")
 # The rest of the settings are about files, sources and hosts, or are already in the pages' facts.
-_KEPT = ("cycle", "objective", "min_gain", "tiers", "reserves", "costs")
+_KEPT = ("cycle", "objective", "target", "first_day", "min_gain", "tiers", "reserves", "costs")
 
 
 class Planned:
-    def __init__(self, settings: Settings, policy: str) -> None:
+    def __init__(self, settings: Settings, policy: str, unit: Unit) -> None:
         self._planner = Planner(Settings(policy=policy, **{name: getattr(settings, name) for name in _KEPT}))
+        self._unit, self._first_day = unit, settings.first_day
+        self._billed: dict[datetime, float] = {}
         self._listens = policy not in DEAF_POLICIES
         self._known = pl.DataFrame(schema={"page": pl.Int64, "url": pl.String, "render": pl.Boolean})
         self._untold: defaultdict[str, list[pl.DataFrame]] = defaultdict(list)
@@ -38,16 +42,20 @@ class Planned:
 
     def choose(self, budget: Budget) -> tuple[Ints, Flags]:
         self._tell()
-        amount = math.floor(budget.amount + 1e-9) if budget.unit == "requests" else f"{budget.amount:.4f}"
-        plan = self._planner.plan(self._now, f"{amount}{budget.unit}").join(
-            self._known, on="url", maintain_order="left"
-        )
+        amount, period = budget.amount, ""
+        if budget.period:
+            # The planner takes what its log has cost off an allowance, and the budget is what is left.
+            start, _ = period_of(self._now, budget.period, self._first_day)
+            amount, period = amount + sum(paid for at, paid in self._billed.items() if at >= start), f"/{budget.period}"
+        written = math.floor(amount + 1e-9) if budget.unit == "requests" else f"{amount:.4f}"
+        plan = self._planner.plan(self._now, f"{written}{budget.unit}{period}")
+        plan = plan.join(self._known, on="url", maintain_order="left")
         return plan["page"].to_numpy(), plan["if_none_match"].is_not_null().to_numpy()
 
     def learn(self, answers: Answers) -> None:
         if not len(answers.pages):
             return
-        col = pl.col
+        col, self._billed[self._now] = pl.col, float(answers.billed.sum())
         # A hash names its page too, or pages at the same version would look like one soft 404.
         content = pl.format("{}-{}", "page", "version")
         status = np.select([answers.version == NO_COPY, answers.not_modified], [404, 304], 200)
@@ -63,6 +71,7 @@ class Planned:
                 content_hash=pl.when(col("status") == 200).then(content),
                 etag=pl.when("validated").then(pl.format('"{}"', content)),
                 bytes=answers.bytes.astype(np.int64),
+                credits=answers.billed if self._unit == "credits" else pl.lit(None, pl.Float64),
                 rendered="render",
             )
         )

@@ -1,16 +1,19 @@
 """Run a crawler through a world, a cycle at a time. The crawler is never handed the world."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Protocol
 
 import numpy as np
 import polars as pl
 
+from recrawl.backtest.prices import Prices
 from recrawl.backtest.world import World
-from recrawl.budget import Budget
+from recrawl.budget import Budget, Unit
 from recrawl.settings import Settings
 from recrawl.transforms.model.spans import Flags, Floats, Ints
+from recrawl.transforms.plan.allowance import period_of
 
 NO_COPY = -1
 
@@ -38,6 +41,7 @@ class Answers:
     conditional: Flags
     not_modified: Flags
     bytes: Floats
+    billed: Floats  # in the unit of the budget
 
 
 class Crawler(Protocol):
@@ -60,9 +64,12 @@ class Outcome:
 
 
 def replay(world: World, crawler: Crawler | None, budget: Budget, settings: Settings) -> Outcome:
-    """With no crawler, the pages are fetched when the log fetched them, whatever the budget."""
-    page_price, not_modified_price, missing_price = world.prices(budget.unit, settings)
-    value, dearest = world.pages["value"].to_numpy(), float(page_price.max())
+    """With no crawler, the pages are fetched when the log fetched them, whatever the budget.
+
+    The budget's amount is for one cycle. With a period, the crawler has that of all its cycles to spend as it likes.
+    """
+    value, dearest = world.pages["value"].to_numpy(), float(world.prices[budget.unit].page.max())
+    renews = world.origin
     held, fresh_until = np.full(len(value), NO_COPY), np.zeros(len(value))
     logged_since = np.zeros(len(value), dtype=bool)
     purse = spent = fresh = changes = revisits = blind = 0.0
@@ -74,24 +81,25 @@ def replay(world: World, crawler: Crawler | None, budget: Budget, settings: Sett
         if crawler:
             crawler.hear(_news(world, cycle))
         if crawler and scored:
-            # What is too little for one more visit is kept, since a sample's budget is seldom a whole number.
-            purse = min(purse, dearest) + budget.amount
-            pages, conditional = crawler.choose(Budget(purse, budget.unit))
+            if not budget.period:
+                # What is too little for one more visit is kept, since a sample's budget is seldom a whole number.
+                purse = min(purse, dearest) + budget.amount
+            elif (now := world.starts[cycle]) >= renews:
+                renews = period_of(now, budget.period, settings.first_day)[1]
+                purse = budget.amount * math.ceil((renews - now) / world.cycle)
+            pages, conditional = crawler.choose(replace(budget, amount=purse))
 
-        answers = _fetch(world, cycle, pages, conditional, held)
-        billed = np.where(answers.not_modified, not_modified_price[pages], page_price[cycle, pages])
-        billed = np.where(answers.version == NO_COPY, missing_price, billed)
+        answers = _fetch(world, cycle, pages, conditional, held, budget.unit)
         if crawler and scored:
-            afforded = np.searchsorted(billed.cumsum(), purse * (1 + 1e-9), side="right")
+            afforded = np.searchsorted(answers.billed.cumsum(), purse * (1 + 1e-9), side="right")
             answers = Answers(**{name: values[:afforded] for name, values in vars(answers).items()})
-            pages, billed = pages[:afforded], billed[:afforded]
-            purse = max(purse - billed.sum(), 0)
+            pages, purse = answers.pages, max(purse - answers.billed.sum(), 0)
         if crawler:
             crawler.learn(answers)
 
         held[pages], fresh_until[pages] = answers.version, world.next_change[cycle, pages]
         if scored:
-            spent += billed.sum()
+            spent += answers.billed.sum()
             fresh += (value * world.watched[cycle] * np.clip(fresh_until - cycle, 0, 1)).sum()
             changes += answers.changed.sum()
             revisits += answers.revisit.sum()
@@ -106,7 +114,7 @@ def _news(world: World, cycle: int) -> News:
     return News(world.starts[cycle], arrived, world.pages[arrived], dropped, world.signals.get(cycle))
 
 
-def _fetch(world: World, cycle: int, pages: Ints, conditional: Flags, held: Ints) -> Answers:
+def _fetch(world: World, cycle: int, pages: Ints, conditional: Flags, held: Ints, unit: Unit) -> Answers:
     there = cycle < world.gone[pages]
     version = np.where(there, world.version[cycle, pages], NO_COPY)
     revisit = there & (held[pages] != NO_COPY)
@@ -114,5 +122,10 @@ def _fetch(world: World, cycle: int, pages: Ints, conditional: Flags, held: Ints
     validated = there & world.honours[pages]
     conditional = conditional & validated & revisit
     not_modified = conditional & ~changed
-    size = np.where(there & ~not_modified, world.page_bytes[cycle, pages], world.empty_bytes)
-    return Answers(pages, version, revisit, changed, validated, conditional, not_modified, size)
+
+    def cost(prices: Prices) -> Floats:
+        answered = np.where(not_modified, prices.not_modified[pages], prices.page[cycle, pages])
+        return np.where(there, answered, prices.missing[pages])
+
+    size, billed = cost(world.prices["bytes"]), cost(world.prices[unit])
+    return Answers(pages, version, revisit, changed, validated, conditional, not_modified, size, billed)

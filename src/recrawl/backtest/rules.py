@@ -9,10 +9,13 @@ from datetime import timedelta
 from functools import partial
 
 import numpy as np
+import polars as pl
 
 from recrawl.backtest.replay import NO_COPY, Answers, Crawler, News
 from recrawl.budget import Budget
+from recrawl.tables import SIGNALS
 from recrawl.transforms.model.spans import Flags, Floats, Ints
+from recrawl.transforms.runs import as_before
 
 MINUTE, HOUR, DAY = 1 / 1440, 1 / 24, 1.0
 
@@ -43,6 +46,45 @@ class RoundRobin:
 
     def adapt(self, pages: Ints, changed: Flags) -> None:
         """Set the wait of pages that have just been compared with their copies."""
+
+
+class WhenMoved(RoundRobin):
+    """Fetch a page when its listing or its lastmod has moved, and go round those that no source tells of."""
+
+    def __init__(self, size: int, cycle: timedelta) -> None:
+        super().__init__(size, cycle)
+        self.moved, self.covered = np.zeros((2, size), dtype=bool)
+        self.known = pl.DataFrame(schema={"page": pl.Int64, "url": pl.String})
+        self.shown = SIGNALS.to_frame()
+
+    def hear(self, news: News) -> None:
+        super().hear(news)
+        if len(news.arrived):
+            self.known = pl.concat([self.known, news.facts.select(page=news.arrived, url="url")])
+        if news.signals is None:
+            return
+        pair, values = ("url", "source"), ("lastmod", "summary_hash", "present")
+        rows = pl.concat([self.shown, news.signals.with_columns(pl.col("present").fill_null(True))])
+        rows = rows.sort(*pair, "seen_at", maintain_order=True)
+        self.shown = rows.unique(pair, keep="last")
+        self.moved[self._pages(rows.filter(as_before(*pair), ~as_before(*values)))] = True
+        self.covered[:] = False
+        self.covered[
+            self._pages(self.shown.filter("present", pl.coalesce("summary_hash", "lastmod").is_not_null()))
+        ] = True
+
+    def choose(self, budget: Budget) -> tuple[Ints, Flags]:
+        pages, conditional = super().choose(budget)
+        urgent = self.moved[pages] | np.isinf(self.visited_at[pages])
+        pages = np.r_[pages[urgent], pages[~urgent & ~self.covered[pages]]]
+        return pages, conditional[: len(pages)]
+
+    def learn(self, answers: Answers) -> None:
+        super().learn(answers)
+        self.moved[answers.pages] = False
+
+    def _pages(self, signals: pl.DataFrame) -> Ints:
+        return self.known.join(signals, on="url", how="semi")["page"].to_numpy()
 
 
 class Nutch(RoundRobin):
@@ -85,9 +127,10 @@ class StormCrawler(RoundRobin):
         self.wait[pages] = np.where(changed, shorter, longer)
 
 
-ROUND_ROBIN = "round-robin"
+ROUND_ROBIN, WHEN_MOVED = "round-robin", "when-moved"
 VARIANTS: dict[str, list[Callable[[int, timedelta], Crawler]]] = {
     ROUND_ROBIN: [RoundRobin],
+    WHEN_MOVED: [WhenMoved],
     "nutch": [partial(Nutch, first_wait=wait, by_due_time=due) for wait in (DAY, 30 * DAY) for due in (True, False)],
     "stormcrawler": [partial(StormCrawler, by_due_time=due) for due in (True, False)],
 }

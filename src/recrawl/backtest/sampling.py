@@ -39,10 +39,13 @@ def sample_log(home: Home, urls: int) -> Log:
     state = State(urls=parts.scan("urls", keys).collect(), facts=parts.scan("facts", keys).collect())
     # `active` is left out: it has no date, and would tell a policy which pages are going to be retired.
     wanted = pages.describe(state, settings).filter(~pl.col("excluded"), pl.col("value") > 0)
+    reads = distinct_reads(parts.scan("reads", since=since).collect())
+    # The fetch of a source is paid for as its read.
+    wanted = wanted.filter(~pl.col("url").is_in(reads["source"].unique().implode()))
     return Log(
         fetches=in_order(parts.scan("fetches", keys, since).collect())[0],
         pages=wanted.select("key", "url", "page_type", "tier", "value", "render"),
         signals=parts.scan("signals", keys).collect(),
-        reads=distinct_reads(parts.scan("reads", since=since).collect()),
+        reads=reads,
         share=taken / max(len(fetched), 1),
     )

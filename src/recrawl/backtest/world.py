@@ -11,18 +11,18 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from recrawl.backtest.prices import Prices, in_bytes, in_credits, in_requests
 from recrawl.backtest.sampling import Log
 from recrawl.budget import Unit
 from recrawl.errors import RecrawlError
 from recrawl.settings import Settings
 from recrawl.tables import SIGNALS
-from recrawl.transforms.health import bills, validators
+from recrawl.transforms.health import validators
 from recrawl.transforms.history.fold_fetches import fold_fetches
 from recrawl.transforms.history.state import State, among
 from recrawl.transforms.history.urls import draw
 from recrawl.transforms.model.spans import Flags, Floats, Ints
 from recrawl.transforms.schemas import VISITS
-from recrawl.transforms.tuning import USUAL_EMPTY_BYTES, USUAL_PAGE_BYTES
 
 FEWEST_CYCLES, WARM_UP_CYCLES = 6, 14
 STRAY_SHARE = 0.001  # fetches this far before or after the rest do not set the span of the replay
@@ -34,6 +34,7 @@ class World:
     """Pages are row numbers of `pages`. The matrices have a row per cycle and a column per page."""
 
     cycle: timedelta
+    origin: datetime  # of the first cycle, in the pause before its crawl
     starts: list[datetime]
     pages: pl.DataFrame  # url, page_type, tier, value, render
     born: Ints
@@ -44,8 +45,7 @@ class World:
     logged: Flags
     version: Ints
     next_change: Floats
-    page_bytes: Floats
-    empty_bytes: float
+    prices: dict[Unit, Prices]
     signals: dict[int, pl.DataFrame]  # by the first cycle that may know of them
     reads: pl.DataFrame
 
@@ -64,18 +64,14 @@ class World:
         cycle = np.arange(self.cycles)[:, None]
         return np.asarray((cycle >= np.maximum(self.born, self.warm_up)) & (cycle < self.last_seen))
 
-    def prices(self, unit: Unit, settings: Settings) -> tuple[Floats, Floats, float]:
-        """What is billed for a page (by cycle and page), for a 304 (by page), and for a 404."""
-        if unit == "bytes":
-            return self.page_bytes, np.full(self.pages.height, self.empty_bytes), self.empty_bytes
-        price = bills.usual_credits(pl.col("render"), settings.costs) if unit == "credits" else pl.lit(1.0)
-        each = self.pages.with_columns(price=price)["price"].to_numpy()
-        return np.broadcast_to(each, self.version.shape), each, float(unit == "requests")
+    @property
+    def scored(self) -> tuple[datetime, datetime]:
+        return self.origin + self.warm_up * self.cycle, self.origin + self.cycles * self.cycle
 
 
-def world_of(log: Log, cycle: timedelta) -> World:
-    col = pl.col
-    answers, starts = _in_cycles(_answers(log), cycle)
+def world_of(log: Log, settings: Settings) -> World:
+    col, cycle = pl.col, settings.cycle
+    answers, origin, starts = _in_cycles(_answers(log), cycle)
     pages = log.pages.filter(among(answers.filter("visit")["key"])).sort("key").with_row_index("page")
     answers = answers.join(pages.select("key", "page"), on="key", maintain_order="left")
     visits = answers.filter("visit").with_columns(gap=col("moment").diff().over("page"))
@@ -98,9 +94,9 @@ def world_of(log: Log, cycle: timedelta) -> World:
     logged = np.zeros(shape, dtype=bool)
     logged[answers["cycle"].to_numpy(), answers["page"].to_numpy()] = True
     version, next_change = _changes(visits.filter("changed", col("gap") > 0), shape)
-    empty = answers.filter(~col("download")).select(col("bytes").median().fill_null(USUAL_EMPTY_BYTES)).item()
     return World(
         cycle=cycle,
+        origin=origin,
         starts=starts,
         pages=pages.drop("page", "key"),
         born=lives["born"].to_numpy(),
@@ -111,8 +107,11 @@ def world_of(log: Log, cycle: timedelta) -> World:
         logged=logged,
         version=version,
         next_change=next_change,
-        page_bytes=_sizes(visits.filter("download", col("bytes") > 0), shape),
-        empty_bytes=max(empty, 1.0),
+        prices={
+            "requests": in_requests(shape),
+            "bytes": in_bytes(answers, shape),
+            "credits": in_credits(answers, pages, shape, settings),
+        },
         signals=_signals_by_cycle(log, pages.select("key", born=lives["born"]), starts),
         reads=log.reads.filter(col("read_at").is_between(starts[0], starts[-1], closed="right")),
     )
@@ -126,7 +125,7 @@ def _answers(log: Log) -> pl.DataFrame:
         if (changed := outcome == "changed").any():
             visit = outcome.is_in(VISITS)
             findings = {"visit": visit, "download": visit & (outcome != "not_modified"), "changed": changed}
-            rows = fetches.select("key", "fetched_at", "bytes", **findings)
+            rows = fetches.select("key", "fetched_at", "bytes", "credits", **findings)
             return rows.filter(visit | outcome.is_in(["missing", "not_found", "moved"]))
     raise RecrawlError(
         "the log shows no change, so there is nothing to replay: it takes repeated fetches of a page with a"
@@ -134,8 +133,8 @@ def _answers(log: Log) -> pl.DataFrame:
     )
 
 
-def _in_cycles(answers: pl.DataFrame, cycle: timedelta) -> tuple[pl.DataFrame, list[datetime]]:
-    """Add each row's `cycle` and `moment`, and give the time at which each cycle's crawl began.
+def _in_cycles(answers: pl.DataFrame, cycle: timedelta) -> tuple[pl.DataFrame, datetime, list[datetime]]:
+    """Add each row's `cycle` and `moment`, and give the times at which the first cycle and each one's crawl began.
 
     Cycles turn in the crawler's longest pause, so that a nightly crawl is one cycle even if it runs past midnight.
     A page's first fetch in a cycle counts as made at its start, which is when a replay makes all of them.
@@ -157,7 +156,7 @@ def _in_cycles(answers: pl.DataFrame, cycle: timedelta) -> tuple[pl.DataFrame, l
     rows = rows.with_columns(moment=col("cycle") + since_first.dt.total_microseconds() / length)
     began = dict(rows.group_by("cycle").agg(col("fetched_at").min()).iter_rows())
     origin = datetime.fromtimestamp(0, UTC) + timedelta(microseconds=turn + first * length)
-    return rows, [began.get(each, origin + each * cycle) for each in range(cycles)]
+    return rows, origin, [began.get(each, origin + each * cycle) for each in range(cycles)]
 
 
 def _changes(changed: pl.DataFrame, shape: tuple[int, int]) -> tuple[Ints, Floats]:
@@ -169,16 +168,6 @@ def _changes(changed: pl.DataFrame, shape: tuple[int, int]) -> tuple[Ints, Float
     np.add.at(counts, shows, 1)
     np.minimum.at(earliest, shows, moment)
     return counts[:-1].cumsum(axis=0), np.minimum.accumulate(earliest[:0:-1], axis=0)[::-1]
-
-
-def _sizes(downloads: pl.DataFrame, shape: tuple[int, int]) -> Floats:
-    """Each page's last logged size. Before it has one, the median of the first sizes stands in."""
-    sizes = np.zeros(shape)
-    sizes[downloads["cycle"].to_numpy(), downloads["page"].to_numpy()] = downloads["bytes"].to_numpy()
-    latest = np.maximum.accumulate(np.where(sizes > 0, np.arange(shape[0])[:, None], 0), axis=0)
-    sizes = np.take_along_axis(sizes, latest, axis=0)
-    usual = downloads.select(pl.col("bytes").filter(pl.col("page").is_first_distinct()).median()).item()
-    return np.where(sizes > 0, sizes, usual or USUAL_PAGE_BYTES)
 
 
 def _signals_by_cycle(log: Log, pages: pl.DataFrame, starts: list[datetime]) -> dict[int, pl.DataFrame]:

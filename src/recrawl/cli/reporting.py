@@ -48,12 +48,12 @@ def backtest(
     budget: Annotated[
         list[str] | None,
         typer.Option(
-            help="For one cycle: 500, 2GB or 5000credits. May be repeated.", show_default="two that suit the log"
+            help="Such as 500, 2GB or 100000credits/month. May be repeated.", show_default="two that suit the log"
         ),
     ] = None,
     policy: Annotated[
         list[str] | None,
-        typer.Option(help="One of plan's policies, nutch or stormcrawler. May be repeated.", show_default="all"),
+        typer.Option(help="A plan's policy, when-moved, nutch or stormcrawler. May be repeated.", show_default="all"),
     ] = None,
     sample: Annotated[int | None, typer.Option(help="The most URLs to replay.", show_default="5000", min=1)] = None,
     out: Annotated[

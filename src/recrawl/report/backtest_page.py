@@ -6,12 +6,14 @@ import polars as pl
 from markupsafe import Markup
 
 from recrawl.backtest.compare import Backtest
-from recrawl.backtest.rules import ROUND_ROBIN
+from recrawl.backtest.rules import ROUND_ROBIN, WHEN_MOVED
+from recrawl.budget import PERIOD_LENGTHS, Budget
 from recrawl.report import charts, words
 from recrawl.report.markup import write_page
 from recrawl.report.outlook import WORTH_SAYING
 from recrawl.report.words import Column, Table
 from recrawl.storage.places import Place
+from recrawl.transforms.health import bills
 from recrawl.words import counted
 
 # More lines than these would hide one another. The planner's other policies have their bars and rows.
@@ -25,19 +27,40 @@ def scope(result: Backtest) -> str:
     urls = counted(result.urls, "URL")
     if result.share < 1:
         urls = f"a sample of {urls} ({100 * result.share:.2g}% of the crawl, and scaled up to it)"
+    billed, replayed = (words.amount(each, result.unit) for each in (result.billed, logged.spend))
     return (
         f"Replayed {result.cycles} cycles of {urls}, from {words.day(result.first_at)} to {words.day(result.last_at)}."
-        f" The log's own visits cost {words.amount(logged.spend, result.unit)} {per}, for"
+        f" The log's own fetches and polls cost {billed} {per}{_in_money(result, result.billed)}, for"
         f" {words.percent(logged.freshness)} freshness and {words.number(logged.changes)} changes {per}."
+    ) + f" With only the first visit to a page in each cycle, as in a replay, it cost {replayed}." * (
+        billed != replayed
     )
+
+
+def _in_money(result: Backtest, amount: float) -> str:
+    money = words.money(amount, result.unit, result.prices)
+    return f" ({money})" if money else ""
+
+
+def _budget(result: Backtest, amount: float) -> str:
+    """As the user gave it."""
+    given = f"{words.amount(amount, result.unit)} {words.per(result.cycle)}"
+    if result.period:
+        given = str(Budget(round(amount * (PERIOD_LENGTHS[result.period] / result.cycle)), result.unit, result.period))
+    return f"a target of {result.target:.1%} and at most {given}" if result.target else given
 
 
 def tables(result: Backtest) -> dict[str, Table]:
     """A table for each budget, under its heading. The best policy comes first."""
-    per, unit, amount = words.per(result.cycle), result.unit, partial(words.bare, unit=result.unit)
+    amount, price = partial(words.bare, unit=result.unit), bills.money(1, result.unit, result.prices)
     columns = [
         Column("Policy", "policy"),
         Column("Spend", "spend", amount, minor=True),
+        *(
+            [Column(result.prices.currency, "spend", lambda each: words.price(each * price), minor=True)]
+            if price
+            else []
+        ),
         Column("Freshness", "freshness", words.percent),
         Column("Changes", "changes", words.number),
         Column("Per change", "cost_per_change", amount, minor=True),
@@ -46,20 +69,31 @@ def tables(result: Backtest) -> dict[str, Table]:
     ]
     rows = result.results.with_columns(ratio=_RATIO)
     by_budget = rows.partition_by("budget", as_dict=True)
-    return {f"At {words.amount(budget, unit)} {per}": Table(some, columns) for (budget,), some in by_budget.items()}
+    return {f"At {_budget(result, budget)}": Table(some, columns) for (budget,), some in by_budget.items()}
 
 
 def verdicts(result: Backtest) -> list[str]:
     """What the default policy would have saved at each budget, if it was tried."""
     per, said = words.per(result.cycle), []
     for row in result.results.with_columns(ratio=_RATIO).filter(policy="auto").drop_nulls("ratio").to_dicts():
-        budget, needed = (words.amount(row[name], result.unit) for name in ("budget", "round_robin_spend"))
-        reached = f"{words.percent(row['freshness'])} freshness"
-        if result.objective == "changes":
-            reached = f"{words.number(row['changes'])} changes {per}"
-        saving = f"{1 - 1 / row['ratio']:.0%}" if row["ratio"] > WORTH_SAYING else "nothing"
-        said.append(f"At {budget} {per}, recrawl gets {reached}. Round robin needs {needed}: recrawl saves {saving}.")
+        spent, needed = (words.amount(row[name], result.unit) for name in ("spend", "round_robin_spend"))
+        saved = _in_money(result, row["round_robin_spend"] - row["spend"])
+        saving = f"{1 - 1 / row['ratio']:.0%}{saved}" if row["ratio"] > WORTH_SAYING else "nothing"
+        said.append(
+            f"At {_budget(result, row['budget'])}, recrawl gets {_reached(result, row)} for {spent} {per}."
+            f" Round robin needs {needed}: recrawl saves {saving}."
+        )
+        for rule in result.results.filter(policy=WHEN_MOVED, budget=row["budget"]).to_dicts():
+            said[-1] += (
+                f" Fetching what moved gets {_reached(result, rule)} for {words.amount(rule['spend'], result.unit)}."
+            )
     return said
+
+
+def _reached(result: Backtest, row: dict[str, float]) -> str:
+    if result.objective == "changes":
+        return f"{words.number(row['changes'])} changes"
+    return f"{words.percent(row['freshness'])} freshness"
 
 
 def legend(result: Backtest) -> str:

@@ -8,6 +8,8 @@ from typing import Any
 import polars as pl
 
 from recrawl.budget import Unit, describe
+from recrawl.settings.planning import Costs
+from recrawl.transforms.health import bills
 
 NOTHING = "–"
 MAX_TEXT_CHARS = 200
@@ -45,6 +47,12 @@ def size(value: float) -> str:
 
 def price(money: float) -> str:
     return f"{money:,.{2 if money >= 0.01 else 4}f}"
+
+
+def money(spend: float, unit: Unit, prices: Costs) -> str:
+    """Empty if the unit has no price."""
+    paid = bills.money(spend, unit, prices)
+    return "" if paid is None else f"{price(paid)} {prices.currency}"
 
 
 def per(cycle: timedelta) -> str:
