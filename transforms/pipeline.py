@@ -15,9 +15,10 @@ from recrawl.settings import Settings
 from recrawl.tables import PLAN, Table
 from recrawl.transforms import schemas
 from recrawl.transforms.cycle import Cycle
-from recrawl.transforms.health import bills, hashing, hosts, incidents, prices, stand_ins, validators
+from recrawl.transforms.health import bills, doings, hashing, hosts, incidents, prices, stand_ins, validators
 from recrawl.transforms.history import fold as folds
 from recrawl.transforms.history import followup, pages, redirects
+from recrawl.transforms.history.fold_fetches import Folded, without_flips
 from recrawl.transforms.history.state import State, among, within
 from recrawl.transforms.model import estimating, fitting, sampling
 from recrawl.transforms.model.history import History
@@ -78,17 +79,17 @@ class Offer(NamedTuple):
     tally: pl.DataFrame
 
 
-def fold(state: State, new: Mapping[Table, pl.DataFrame], recall: folds.Recall, settings: Settings) -> folds.Folded:
+def fold(state: State, new: Mapping[Table, pl.DataFrame], recall: folds.Recall, settings: Settings) -> Folded:
     """Bring one shard's state up to date with new rows of the record, whatever order they came in."""
     rows = {name: frame for name, frame in new.items() if frame.height}
-    folded = folds.Folded(state)
+    folded = Folded(state)
     if "fetches" in rows:
         fetches = bills.with_stated(rows["fetches"], settings)
         folded = folds.fetches(state, fetches, lambda *asked: bills.with_stated(recall(*asked), settings))
     if "pages" in rows:
-        folded = replace(folded, state=folds.pages(folded.state, rows["pages"]))
+        folded = folded._replace(state=folds.pages(folded.state, rows["pages"]))
     if "signals" in rows:
-        folded = replace(folded, state=folds.signals(folded.state, rows["signals"], recall))
+        folded = folded._replace(state=folds.signals(folded.state, rows["signals"], recall))
     return folded
 
 
@@ -113,10 +114,7 @@ def fit(
     urls, versions, signals, contents = (pl.concat(each) for each in sampled)
     sample = Shard(State(versions=versions, recent_signals=signals), urls, schemas.PLANNED.to_frame())
 
-    found = stand_ins.find(contents, tally, activity, settings, cycle)
-    if found["passing"].any():
-        turns, tally = incidents.with_stand_ins(turns, tally, stand_ins.as_turns(contents, found))
-    outages = incidents.find(turns, tally, hashing.without(activity, unhashed), cycle)
+    found, outages, tally = doings.find(contents, turns, tally, activity, settings, cycle)
     targets, passed = redirects.resolve(
         edges.filter(~incidents.excused(edges, outages)) if edges.height else edges, passed
     )
@@ -154,7 +152,7 @@ def _history(shard: Shard, health: Health, passed: pl.DataFrame, reads: pl.DataF
     urls, versions = hashing.as_visits(shard.urls, health.unhashed_days), shard.state.versions
     urls, versions = validators.as_ruled(urls, versions, health.rulings)
     urls, versions = stand_ins.without_stand_ins(urls, versions, health.stand_ins)
-    urls, versions = validators.without_false_304s(urls, versions, health.hosts)
+    urls, versions = validators.without_false_304s(urls, without_flips(versions), health.hosts)
     return History(urls, versions, redirects.with_passed_signals(shard.state.recent_signals, passed, urls), reads)
 
 
@@ -167,6 +165,7 @@ def score(shard: Shard, fit: Fit, settings: Settings, cycle: Cycle, budget: Budg
     urls = scores.with_estimate(history.urls, estimating.estimate(history, fit.model, cycle.as_of, cycle.length), cycle)
     urls = hosts.with_host(urls, fit.health.hosts)
     urls = life.with_state(urls, history.recent_signals, fit.health.incidents, cycle)
+    urls = life.with_dates(urls, history.versions)
     urls = followup.with_unreported(urls, shard.planned, fit.followup)
     urls = life.with_holds(urls, history.versions, cycle)
     urls = costs.with_validators(urls, settings.policy, cycle)

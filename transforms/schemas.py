@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from recrawl.tables import FETCHES, PAGES, PLAN, READS, SCHEMAS, TIME, Table, schema_of
+from recrawl.tables import CHANGES, FETCHES, PAGES, PLAN, READS, SCHEMAS, TIME, Table, schema_of
 
 KEY, TEXT, FLAG, REAL, COUNT, SPAN = pl.UInt64, pl.String, pl.Boolean, pl.Float64, pl.Int64, pl.Duration("us")
 GROUP = ["host", "page_type"]
@@ -76,6 +76,7 @@ FETCHED = schema_of(
         "first_seen_at": TIME,
         "last_fetched_at": TIME,
         "last_outcome": OUTCOME,
+        "last_status": pl.Int16,
         "last_elapsed_ms": pl.Int32,
         "previous_elapsed_ms": pl.Int32,
         "retry_at": TIME,  # by the last fetch
@@ -88,6 +89,7 @@ FETCHED = schema_of(
         "previous_visit_at": TIME,
         "content": pl.UInt64,
         "extractor": pl.UInt64,
+        "fielded": pl.Boolean,  # some visit had the tracked fields
         "etag": pl.String,
         "last_modified": pl.String,
         "etag_wrong": pl.Boolean,  # it stood still through the last change
@@ -106,6 +108,13 @@ URLS = schema_of(
 # One row: a run of visits that saw the same content. `downloaded_at` is the last of them that was not a 304, and
 # `changed` is null if there was nothing to compare the first with. Each URL has its last MAX_VERSIONS, in order.
 VERSIONS = _row(key=KEY, first_at=TIME, last_at=TIME, downloaded_at=TIME, changed=FLAG, hint=HINT, content=KEY)
+VERSIONS |= _row(visit=pl.Int32, flip=FLAG)  # the URL's visits before it; and see flapping.py
+# One row: a fetch that did not simply find the same page. `since` is the time of the URL's answer before it, and
+# `restarts` marks the first of a URL that was folded from its first fetch.
+FINDINGS = _row(key=KEY, seen_at=TIME, since=TIME, changed=FLAG, hint=HINT, flapping=FLAG, content=KEY, old_content=KEY)
+FINDINGS |= _row(fields=TEXT, answer=pl.Int16, misses=pl.Int32, turned_at=TIME, moved_to=TEXT, restarts=FLAG)
+# One row: the same, as judged `among` so many of its URL's fetches. The highest such count stands.
+OUTCOMES = _row(row_id=COUNT, outcome=OUTCOME, hint=HINT, among=pl.Int32)
 # One row: a new value that a source showed for a URL. Each pair has its last MAX_SIGNALS, in order.
 RECENT_SIGNALS = _row(key=KEY, source=TEXT, seen_at=TIME, lastmod=TIME, summary_hash=TEXT, present=FLAG)
 # One row: what the pages table last said of a URL.
@@ -159,6 +168,12 @@ INCIDENTS = _row(host=TEXT, since=TIME, until=TIME, ongoing=FLAG)
 RULINGS = _row(host=TEXT, hint=HINT, changed=FLAG)
 # One row: a body that a host serves in place of many pages. A `passing` one is an incident; any other, a soft 404.
 STAND_INS = _row(host=TEXT, content=KEY, passing=FLAG)
+# One row: one of those three, as the feed last went by.
+VERDICTS = _row(**{**INCIDENTS, **RULINGS, **STAND_INS})
+KIND, LIFE = pl.Enum(["new", "changed", "gone", "back", "moved", "correction"]), pl.Enum(["live", "gone", "moved"])
+# One row: a row of the feed, as the record keeps it; and before it is numbered, when only a correction has its `url`.
+FEED = _row(**{**CHANGES, "kind": KIND, "state": LIFE}, key=KEY)
+EVENTS = _row(**{name: dtype for name, dtype in FEED.items() if name not in ("seq", "id")})
 
 # ── model and plan ──
 FACTORS = {
@@ -171,12 +186,13 @@ FACTORS = {
     "signal_hazard": "further changes expected from signals",
 }
 # One row: a URL and each factor of its priority. After DESCRIBED, a line for each step of `pipeline.score`.
-SCORES = _row(**DESCRIBED, stand_in=TEXT)
+SCORES = _row(**DESCRIBED, stand_in=TEXT, stand_in_at=TIME)
 SCORES |= dict.fromkeys(("change_rate", "rate_low", "rate_high", "p_changed", "hazard", *FACTORS), REAL())
 SCORES |= _row(freshness_gain=REAL, changes_gain=REAL, on_peers=FLAG, signal=TEXT, signal_source=TEXT)
 SCORES |= _row(source=TEXT, recall=REAL, precision=REAL, unread_days=REAL, arrival_rate=REAL)  # of its best source
 SCORES |= _row(age_days=REAL, last_gap_days=REAL, ratio_304=REAL) | WITH_HOST
 SCORES |= _row(state=TEXT, excused=FLAG, own_failures=REAL, chance=REAL, relook=FLAG, unconfirmed=FLAG)  # with_state
+SCORES |= _row(last_changed_at=TIME, gone_at=TIME)  # with_dates
 SCORES |= _row(unreported=pl.UInt32, planned_at=TIME)  # with_unreported
 SCORES |= _row(held=TEXT, not_before=TIME)  # with_holds
 SCORES |= _row(if_none_match=TEXT, if_modified_since=TEXT, p_304=REAL)  # with_validators

@@ -5,11 +5,13 @@
 
 from datetime import timedelta
 
-# ── history ── A change to the first four needs a new STATE_VERSION.
+# ── history ── A change to the first six needs a new STATE_VERSION.
 MAX_VERSIONS = 12  # kept for a URL: twelve changes place a rate within a step of the grid
 MAX_SIGNALS = 24  # kept for a URL and source: two for each version
 UNHASHED_VISITS = 2  # in a row, after which a page that has validators is no longer expected to have a hash
 RECENT_VISITS = 10  # behind `ratio_304`, as in the rule of thumb
+FLAP_VERSIONS = 4  # that may lie between a version and its return, and between a flip and the last sign of flapping
+FLAP_VISITS, FLAP_SPAN = 4, timedelta(days=14)  # a quick return: an even A/B test makes 94%, a weekly sale never two
 MAX_REDIRECT_HOPS = 5  # the limit that RFC 2068 advised
 PLANS_FOLLOWED = 14  # two weeks of nights give the audits enough visits
 ACTIVITY_WINDOW = timedelta(days=90)  # three half-lives of what is known of validators

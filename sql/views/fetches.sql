@@ -1,5 +1,30 @@
--- One row: a request that the crawler made, once however many files told of it.
+-- One row: a request that the crawler made, once however many files told of it, and what it proved.
 CREATE OR REPLACE TEMP VIEW fetches AS
-SELECT * EXCLUDE (key, row_id)
-FROM recrawl_committed('record/fetches')
-ANTI JOIN recrawl_committed('derived/repeats') USING (row_id);
+WITH judged AS (
+    SELECT row_id, arg_max(outcome, among) AS outcome, arg_max_null(hint, among) AS hint
+    FROM recrawl_committed('derived/outcomes')
+    GROUP BY row_id
+),
+
+ruled AS (
+    SELECT host, hint, CASE any_value(changed) WHEN true THEN 'changed' WHEN false THEN 'unchanged' ELSE 'unjudged' END AS outcome
+    FROM recrawl_committed('derived/rulings')
+    GROUP BY host, hint
+),
+
+logged AS (
+    SELECT *, split_part(url, '/', 3) AS host
+    FROM recrawl_committed('record/fetches')
+    ANTI JOIN recrawl_committed('derived/repeats') USING (row_id)
+)
+
+SELECT
+    logged.* EXCLUDE (key, row_id) REPLACE (fields::JSON AS fields),
+    CASE
+        -- Every URL's first fetch is listed, so with none the home is of a release that kept no outcomes.
+        WHEN NOT EXISTS (FROM recrawl_committed('derived/outcomes')) THEN NULL
+        ELSE coalesce(ruled.outcome, judged.outcome, if(status = 304, 'not_modified', 'unchanged'))
+    END AS outcome
+FROM logged
+LEFT JOIN judged USING (row_id)
+LEFT JOIN ruled ON ruled.host = logged.host AND ruled.hint = judged.hint;

@@ -8,6 +8,7 @@ import polars as pl
 
 TIME = pl.Datetime("us", "UTC")
 RAW_BYTES = "raw-bytes"  # the `extractor` of a hash that covers a whole body
+MAX_FIELD_CHARS, MAX_FIELDS_CHARS = 256, 16_384  # of one tracked value, and of a logged object of them
 
 
 def schema_of(columns: Mapping[str, pl.DataType | type[pl.DataType]]) -> pl.Schema:
@@ -36,6 +37,7 @@ FETCHES = schema_of(
         "page_type": pl.String,
         "plan_id": pl.String,
         "credits": pl.Float64,
+        "fields": pl.String,  # a JSON object
     }
 )
 PAGES = schema_of(
@@ -117,6 +119,26 @@ URL_STATS = schema_of(
         "ratio_304": pl.Float64,
         "last_fetched_at": TIME,
         "revisit_hours": pl.Float64,
+        "first_seen_at": TIME,
+        "last_changed_at": TIME,
+        "last_status": pl.Int16,
+        "gone_at": TIME,
+    }
+)
+CHANGES = schema_of(
+    {
+        "seq": pl.Int64,
+        "url": pl.String,
+        "id": pl.String,
+        "kind": pl.String,
+        "seen_at": TIME,
+        "since": TIME,
+        "old": pl.String,
+        "new": pl.String,
+        "state": pl.String,
+        "moved_to": pl.String,
+        "flapping": pl.Boolean,
+        "corrects": pl.Int64,
     }
 )
 HOST_STATS = schema_of(

@@ -53,22 +53,36 @@ def find(turns: pl.DataFrame, tally: pl.DataFrame, activity: pl.DataFrame, cycle
 
     days = pl.concat(
         [
-            activity.filter(col("host").is_in(turns["host"].implode())).select(
-                "host", "day", turned=col("fetches") * col("turned"), good=col("fetches") * col("outcome").is_in(VISITS)
-            ),
+            _days(activity.filter(col("host").is_in(turns["host"].implode()))),
             turns.filter("own").select("host", "day", turned=-col("pages"), good=pl.lit(0, pl.Int64)),
         ]
     )
-    # Incidents do not keep to midnight, so the days on either side are in too.
-    days = days.group_by("host", "day").sum().sort("host", "day")
-    past = _bad_runs(days.with_columns(since=col("day").cast(TIME) - _DAY, until=col("day").cast(TIME) + 2 * _DAY))
     bands = pl.concat(
         [turns.filter(~col("own")).select("host", "band", "since", turned="pages"), tally], how="diagonal"
     )
     bands = bands.drop_nulls("band").group_by("host", "band").agg(col("turned", "good").sum(), col("since").min())
     present = _bad_runs(bands.sort("host", "band").with_columns(until=cycle.now)).filter(run=0)
-    found = pl.concat([past.with_columns(ongoing=False), present.with_columns(ongoing=True)])
-    return found.select(INCIDENTS.names()).sort("since", "host", "until")
+    found = pl.concat([_bad_days(days), present.with_columns(ongoing=True).select(INCIDENTS.names())])
+    return found.sort("since", "host", "until")
+
+
+def past(activity: pl.DataFrame) -> pl.DataFrame:
+    """The INCIDENTS that the days of the log show by themselves."""
+    return _bad_days(_days(activity))
+
+
+def _days(activity: pl.DataFrame) -> pl.DataFrame:
+    fetches = pl.col("fetches")
+    return activity.select(
+        "host", "day", turned=fetches * pl.col("turned"), good=fetches * pl.col("outcome").is_in(VISITS)
+    )
+
+
+def _bad_days(days: pl.DataFrame) -> pl.DataFrame:
+    """Incidents do not keep to midnight, so the days on either side are in too."""
+    days, start = days.group_by("host", "day").sum().sort("host", "day"), pl.col("day").cast(TIME)
+    runs = _bad_runs(days.with_columns(since=start - _DAY, until=start + 2 * _DAY))
+    return runs.with_columns(ongoing=False).select(INCIDENTS.names())
 
 
 def _bad_runs(periods: pl.DataFrame) -> pl.DataFrame:

@@ -7,6 +7,7 @@ hash counts only on a host whose pages otherwise have hashes of their own.
 import polars as pl
 
 from recrawl.settings import Settings
+from recrawl.tables import TIME
 from recrawl.transforms import tuning
 from recrawl.transforms.cycle import Cycle
 from recrawl.transforms.history.fold_fetches import join_versions
@@ -103,7 +104,7 @@ def without_stand_ins(
     """The URLs and versions as if a stand-in had been a failed fetch. `stand_in` is set on URLs that show one now."""
     col = pl.col
     if stand_ins.is_empty():
-        return urls.with_columns(stand_in=pl.lit(None, pl.String)), versions
+        return urls.with_columns(stand_in=pl.lit(None, pl.String), stand_in_at=pl.lit(None, TIME)), versions
     hits = versions.filter(col("content").is_in(stand_ins["content"].implode())).join(
         urls.select("key", "host"), on="key"
     )
@@ -117,17 +118,21 @@ def without_stand_ins(
     differs = pl.when(follows).then(col("content") != col("content").shift())
     real = join_versions(
         real.with_columns(
+            flip=col("flip") & ~col("after_one"),
             continues=(col("after_one") & ~differs).fill_null(False),
             changed=pl.when("after_one").then(pl.when(differs).then(True)).otherwise("changed"),
         )
     )
-    raw = marked.group_by("key").agg(raw_changes=col("changed").sum(), shows=col("passing").last())
+    raw = marked.group_by("key").agg(
+        raw_changes=col("changed").sum(), shows=col("passing").last(), stand_in_at=col("first_at").last()
+    )
     kept = real.group_by("key").agg(real_changes=col("changed").sum(), real_at=col("last_at").max())
     urls = urls.join(raw.join(kept, on="key", how="left"), on="key", how="left", maintain_order="left")
     shows = col("shows").is_not_null()
     urls = urls.with_columns(
         pl.when(~shows).then(col("etag", "last_modified", "max_age_s")).name.keep(),
         changes=(col("changes") - col("raw_changes").fill_null(0) + col("real_changes").fill_null(0)).cast(pl.Int32),
+        stand_in_at=pl.when(shows).then("stand_in_at"),
         visited_at=pl.when(shows).then("real_at").otherwise("visited_at"),
         stand_in=pl.when("shows").then(pl.lit("incident")).when(shows).then(pl.lit("soft 404")),
     )

@@ -1,7 +1,7 @@
 """Fold new rows of each table into a shard's state, whatever order they came in."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import datetime
 from typing import cast
 
@@ -9,7 +9,7 @@ import polars as pl
 
 from recrawl.tables import FETCHES, READS, Batch, Table, complete
 from recrawl.transforms import tuning
-from recrawl.transforms.history.fold_fetches import fold_fetches
+from recrawl.transforms.history.fold_fetches import Folded, fold_fetches
 from recrawl.transforms.history.state import State, among, by_key, merged
 from recrawl.transforms.runs import Runs, as_before, pick
 from recrawl.transforms.schemas import (
@@ -29,13 +29,6 @@ FETCH_IDENTITY = ["key", "fetched_at", "status", "content_hash"]
 Recall = Callable[[Table, pl.Series, datetime | None], pl.DataFrame]
 
 
-@dataclass(frozen=True)
-class Folded:
-    state: State
-    activity: pl.DataFrame = field(default_factory=ACTIVITY.to_frame)  # to add; negative where late rows undid some
-    repeats: pl.DataFrame = field(default_factory=REPEATS.to_frame)
-
-
 def stored(batch: Batch, first_id: int) -> pl.DataFrame:
     """A batch as the record keeps it. A row of pages notes its columns, since it overrides only those."""
     rows = batch.rows.with_columns(row_id=pl.int_range(pl.len(), dtype=pl.Int64) + first_id)
@@ -53,7 +46,7 @@ def distinct_reads(reads: pl.DataFrame) -> pl.DataFrame:
 def fetches(state: State, rows: pl.DataFrame, recall: Recall) -> Folded:
     """Set repeats aside, and start over for the URLs that have a late fetch."""
     fresh, repeats = in_order(rows)
-    undone = ACTIVITY.to_frame()
+    undone, keys = ACTIVITY.to_frame(), None
     late = _late(fresh, "fetched_at", state.urls, "last_fetched_at")
     if not late.is_empty():
         # Most late rows are the overlap of two files, and need only the end of the record to be told apart.
@@ -64,11 +57,11 @@ def fetches(state: State, rows: pl.DataFrame, recall: Recall) -> Folded:
         keys = late.join(again, on="row_id", how="anti")["key"]
         if len(keys):
             earlier, _ = in_order(recall("fetches", keys, None))
-            undone = fold_fetches(State(), earlier)[1].with_columns(-pl.exclude(*ACTIVITY_KEYS))
+            undone = fold_fetches(State(), earlier).activity.with_columns(-pl.exclude(*ACTIVITY_KEYS))
             fresh, _ = in_order(pl.concat([earlier, fresh]))
             state = _unfetched(state, keys)
-    state, activity = fold_fetches(state, fresh)
-    return Folded(state, pl.concat([activity, undone]), repeats)
+    folded = fold_fetches(state, fresh, keys)
+    return folded._replace(activity=pl.concat([folded.activity, undone]), repeats=repeats)
 
 
 def in_order(fetches: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:

@@ -1,23 +1,47 @@
 """Fold fetches, in time order, into the state of their URLs."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from recrawl.transforms import tuning
-from recrawl.transforms.history import headers
+from recrawl.transforms.history import findings, flapping, headers
 from recrawl.transforms.history.outcomes import Judged, judge, where
 from recrawl.transforms.history.state import State, among, merged
 from recrawl.transforms.history.urls import host
-from recrawl.transforms.runs import Mask, Runs, either, nulls, pick
-from recrawl.transforms.schemas import ACTIVITY, ACTIVITY_KEYS, AWAY, FETCHED, HINTS, TROUBLE, VERSIONS
+from recrawl.transforms.runs import Mask, Runs, as_before, either, nulls, pick
+from recrawl.transforms.schemas import (
+    ACTIVITY,
+    ACTIVITY_KEYS,
+    AWAY,
+    FETCHED,
+    FINDINGS,
+    HINTS,
+    OUTCOMES,
+    REPEATS,
+    TROUBLE,
+    VERSIONS,
+)
 
 
-def fold_fetches(state: State, fetches: pl.DataFrame) -> tuple[State, pl.DataFrame]:
-    """The new state, and the fetches' activity. They are sorted by key and time, and later than any folded before."""
+class Folded(NamedTuple):
+    """Only a home keeps findings and outcomes, so they are worked out when called for."""
+
+    state: State
+    activity: pl.DataFrame = ACTIVITY.to_frame()  # to add; negative where late rows undid some
+    repeats: pl.DataFrame = REPEATS.to_frame()
+    findings: Callable[[], pl.DataFrame] = FINDINGS.to_frame
+    outcomes: Callable[[], pl.DataFrame] = OUTCOMES.to_frame
+
+
+def fold_fetches(state: State, fetches: pl.DataFrame, late: pl.Series | None = None) -> Folded:
+    """The fetches are sorted by key and time, and later than any in the state. The `late` keys start over."""
     if fetches.is_empty():
-        return state, ACTIVITY.to_frame()
+        return Folded(state)
     runs = Runs(fetches["key"])
     touched = fetches.select("key", "url")[runs.first]
     state = state.knowing(touched)
@@ -31,10 +55,12 @@ def fold_fetches(state: State, fetches: pl.DataFrame) -> tuple[State, pl.DataFra
         for summary in (_counters, _latest, _life)
         for name, values in summary(fetches, runs, judged, before).items()
     )
-    versions = _versions(state.versions, fetches, judged)
-    return (
+    versions, flips = _versions(state.versions, fetches, runs, judged, before)
+    return Folded(
         replace(state, urls=merged(state.urls.filter(~is_touched), after), versions=versions),
         _activity(fetches, runs, judged, before),
+        findings=partial(findings.findings, fetches, runs, judged, before, flips),
+        outcomes=partial(findings.outcomes, fetches, runs, judged, before, late),
     )
 
 
@@ -89,6 +115,7 @@ def _latest(fetches: pl.DataFrame, runs: Runs, judged: Judged, before: pl.DataFr
         **newest("logged_type", fetches["page_type"], _given(fetches["page_type"])),
         **newest("content", pl.Series(judged.content), judged.hashed),
         **newest("extractor", pl.Series(judged.extractor), judged.hashed),
+        **newest("fielded", pl.Series(judged.fielded), judged.fielded),
         **newest("etag", fetches["etag"], judged.sets_etag),
         **newest("last_modified", fetches["last_modified"], judged.sets_last_modified),
         **newest("etag_wrong", ~judged.etag_moved, judged.changed),
@@ -105,6 +132,7 @@ def _latest(fetches: pl.DataFrame, runs: Runs, judged: Judged, before: pl.DataFr
         "first_seen_at": before["first_seen_at"].fill_null(at[runs.first]),
         "last_fetched_at": at[runs.last],
         "last_outcome": judged.outcome[runs.last],
+        "last_status": fetches["status"][runs.last],
     }
 
 
@@ -126,15 +154,18 @@ def _life(fetches: pl.DataFrame, runs: Runs, judged: Judged, before: pl.DataFram
     }
 
 
-def _versions(old: pl.DataFrame, fetches: pl.DataFrame, judged: Judged) -> pl.DataFrame:
-    """Runs of visits that saw the same content. All that the model needs of them is when they began and ended."""
+def _versions(
+    old: pl.DataFrame, fetches: pl.DataFrame, runs: Runs, judged: Judged, before: pl.DataFrame
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The last runs of visits that saw the same content, and all the new ones that are flips."""
     visits = np.flatnonzero(judged.visit)
     if not len(visits):
-        return old
+        return old, old.clear()
     keys = fetches["key"].to_numpy()[visits]
     opens = np.flatnonzero(~judged.same[visits] | np.r_[True, keys[1:] != keys[:-1]])
     first, last = visits[opens], visits[np.r_[opens[1:], len(visits)] - 1]
-    at = fetches["fetched_at"]
+    at, url = fetches["fetched_at"], np.searchsorted(runs.first, first, side="right") - 1
+    earlier = before["visits"].to_numpy()[url] - np.searchsorted(visits, runs.first)[url]
     new = pl.DataFrame(
         {
             "key": keys[opens],
@@ -144,6 +175,8 @@ def _versions(old: pl.DataFrame, fetches: pl.DataFrame, judged: Judged) -> pl.Da
             "changed": where(judged.changed[first], judged.changed[first]),
             "hint": judged.hint[first],
             "content": where(judged.hashed[first], judged.content[first]),
+            "visit": (opens + earlier).astype(np.int32),
+            "flip": nulls(pl.Series([False]), len(opens)),
             "continues": judged.same[first],
         }
     )
@@ -153,7 +186,16 @@ def _versions(old: pl.DataFrame, fetches: pl.DataFrame, judged: Judged) -> pl.Da
     unjudged = pl.col("changed").is_null() & pl.col("hint").is_null()
     lone = (pl.col("first_at") == pl.col("last_at")) & unjudged & unjudged.shift(-1)
     versions = versions.filter(~(lone & followed).fill_null(False))
-    return versions.filter(Runs(versions["key"]).tail(tuning.MAX_VERSIONS))
+    flips = flapping.flips(versions) & ~_given(versions["flip"])
+    versions = versions.with_columns(pl.col("flip").fill_null(pl.Series(flips)))
+    return versions.filter(Runs(versions["key"]).tail(tuning.MAX_VERSIONS)), versions.filter(flips)
+
+
+def without_flips(versions: pl.DataFrame) -> pl.DataFrame:
+    """The versions, with each flip taken for a visit that found no news."""
+    if not versions["flip"].any():
+        return versions
+    return join_versions(versions.with_columns(continues=(pl.col("flip") & as_before("key")).fill_null(False)))
 
 
 def join_versions(versions: pl.DataFrame) -> pl.DataFrame:

@@ -31,12 +31,14 @@ class Judged:
     changed: Mask
     same: Mask
     miss: Mask  # a 404, a 410 or a redirect
+    fielded: Mask  # a visit that has the tracked fields
     sets_etag: Mask
     sets_last_modified: Mask
     validated: Mask
     etag_moved: pl.Series
     last_modified_moved: pl.Series
     content: Tokens
+    old_content: Tokens
     extractor: Tokens
 
 
@@ -128,12 +130,14 @@ def judge(fetches: pl.DataFrame, runs: Runs, before: pl.DataFrame) -> Judged:
         changed=changed,
         same=same,
         miss=absent | led_on,
+        fielded=download & fetches["fields"].is_not_null().to_numpy(),
         sets_etag=sets_etag,
         sets_last_modified=sets_modified,
         validated=(old_etag != 0) | (old_modified != 0),
         etag_moved=where(download & both_etags, etag_moved),
         last_modified_moved=where(download & both_dated, date_moved),
         content=content,
+        old_content=old_content,
         extractor=extractor,
     )
 

@@ -5,7 +5,7 @@ import polars as pl
 from recrawl.transforms import tuning
 from recrawl.transforms.cycle import Cycle
 from recrawl.transforms.health.incidents import excused
-from recrawl.transforms.history.redirects import is_permanent, leads_on
+from recrawl.transforms.history.redirects import is_gone, is_permanent, leads_on
 
 
 def with_state(urls: pl.DataFrame, recent_signals: pl.DataFrame, incidents: pl.DataFrame, cycle: Cycle) -> pl.DataFrame:
@@ -17,7 +17,7 @@ def with_state(urls: pl.DataFrame, recent_signals: pl.DataFrame, incidents: pl.D
     state = (
         pl.when(away & leads_on())
         .then(pl.lit("redirected"))
-        .when(away & col("moved_to").is_null() & ((col("answer") == 410) | (col("misses") > 1)) | soft_404)
+        .when(away & is_gone() | soft_404)
         .then(pl.lit("gone"))
         .when(col("fetches") == 0)
         .then(pl.lit("new"))
@@ -45,6 +45,15 @@ def with_state(urls: pl.DataFrame, recent_signals: pl.DataFrame, incidents: pl.D
         relook=due.fill_null(False) & col("state").is_in(["gone", "redirected"]),
         unconfirmed=away & (col("state") == "live") & (col("visits") > 0),
     ).drop("arrived_at")
+
+
+def with_dates(urls: pl.DataFrame, versions: pl.DataFrame) -> pl.DataFrame:
+    """Add `last_changed_at`, and for a page that is gone `gone_at`: when it first failed to show."""
+    col = pl.col
+    changes = versions.select("key", last_changed_at="first_at").filter(versions["changed"])
+    changes = changes.filter(col("key").ne_missing(col("key").shift(-1)))
+    gone_at = pl.when(state="gone").then(pl.coalesce("turned_at", "stand_in_at"))
+    return urls.join(changes, on="key", how="left", maintain_order="left").with_columns(gone_at=gone_at)
 
 
 def with_holds(urls: pl.DataFrame, versions: pl.DataFrame, cycle: Cycle) -> pl.DataFrame:

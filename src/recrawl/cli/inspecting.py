@@ -1,16 +1,24 @@
-"""Commands that only read the home."""
+"""Commands that read the home."""
 
 import sys
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from recrawl.cli.common import HomeOption, say, show_table
+from recrawl.cli.common import HomeOption, Location, place, say, show_table, warn
 from recrawl.errors import RecrawlError, suggest
 from recrawl.words import printable, printable_json
 
+if TYPE_CHECKING:
+    from recrawl.home.folder import Home
+
 app = typer.Typer()
+
+Format = Literal["table", "csv", "json", "jsonl", "parquet"]
+_ENDINGS: dict[str, Format] = {".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
 
 
 @app.command()
@@ -18,9 +26,14 @@ def query(
     sql: Annotated[str | None, typer.Argument(help="A DuckDB query over the views.", show_default=False)] = None,
     example: Annotated[str | None, typer.Option(help="Run one of the example queries instead.")] = None,
     format: Annotated[
-        Literal["table", "csv", "json"], typer.Option(help="How to print the rows.", case_sensitive=False)
-    ] = "table",
+        Format | None,
+        typer.Option(help="How to write the rows.", case_sensitive=False, show_default="table, or by --out's ending"),
+    ] = None,
     home: HomeOption = Path(),
+    out: Annotated[
+        Location | None,
+        typer.Option(parser=place, metavar="PATH", help="Stream the rows into this file, as jsonl or parquet."),
+    ] = None,
 ) -> None:
     """Run SQL over the home's views."""
     from recrawl.home import views
@@ -31,20 +44,53 @@ def query(
         raise RecrawlError(f"give a query, or --example with one of {', '.join(examples)}")
     if example is not None and example not in examples:
         raise RecrawlError(f"no example {example!r}: {suggest(example, examples)}")
-    rows = views.query(Home.open(home).root, examples[example] if example else sql or "", flat=format == "csv")
-    if format == "json":
-        sys.stdout.write(printable_json(rows.write_json()) + "\n")
-    elif format == "csv":
-        import polars as pl
+    format = format or (_ENDINGS.get(Path(out.name).suffix.lower()) if out else "table")
+    if out and format not in _ENDINGS.values():
+        raise RecrawlError("--out writes JSON Lines or Parquet: end its name in .jsonl or .parquet, or give --format")
+    if format == "parquet" and not out:
+        raise RecrawlError("Parquet is not for a terminal: name a file with --out")
+    opened = Home.open(home)
+    if out and opened.owns(out.resolve()):
+        raise RecrawlError(f"{out} is among the home's own files: name another")
+    answer = partial(_answer, opened, examples[example] if example else sql or "", str(format), out)
+    try:
+        answer()
+    except RecrawlError as error:
+        if str(error) != views.NO_FEED:
+            raise
+        from recrawl.steps.repair import rebuild
+        from recrawl.steps.runner import Runner
 
+        warn("this home is of an earlier release: it is being upgraded, to have a feed")
+        rebuild(opened, Runner(opened.settings.compute))
+        answer()
+
+
+def _answer(home: "Home", sql: str, format: str, out: Location | None) -> None:
+    import polars as pl
+
+    from recrawl.home import views
+
+    if out:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        views.copy(home, sql, format, out)
+    elif format == "jsonl":
+        with TemporaryDirectory() as scratch:
+            views.copy(home, sql, format, file := Path(scratch, "rows"))
+            with file.open(encoding="utf-8") as rows:
+                sys.stdout.writelines(printable_json(row.rstrip("\n")) + "\n" for row in rows)
+    elif format == "json":
+        sys.stdout.write(printable_json(views.query(home.root, sql).write_json()) + "\n")
+    elif format == "csv":
         from recrawl.export import spreadsheet_safe
 
+        table = views.query(home.root, sql, flat=True)
         # A PIVOT makes names of a site's text.
-        names = pl.DataFrame([rows.columns], orient="row")
-        lines = (spreadsheet_safe(each).write_csv(include_header=False) for each in (names, rows))
+        names = pl.DataFrame([table.columns], orient="row")
+        lines = (spreadsheet_safe(each).write_csv(include_header=False) for each in (names, table))
         sys.stdout.writelines(map(printable, lines))
-    elif rows.width:
-        show_table(rows)
+    elif (table := views.query(home.root, sql)).width:
+        show_table(table)
 
 
 @app.command()

@@ -48,6 +48,7 @@ _PRODUCT_TAGS = (
     "meta[property^='product:price'], meta[property^='og:price'], meta[property='product:availability'], "
     "[itemprop=price][content], [itemprop=availability]"
 )
+_TAG_FIELDS = {"price": "price", "amount": "price", "currency": "priceCurrency", "availability": "availability"}
 
 
 class ExtractionError(Exception):
@@ -64,21 +65,25 @@ def words(node: LexborNode) -> str:
     return " ".join(node.text(separator=" ").split())
 
 
-def content_of(page: LexborHTMLParser) -> tuple[list[str], str]:
-    """The page's product data, whatever its order, and its main text. This takes the page apart."""
-    products = list(_products(embedded_json(page, "script[type*='ld+json' i]")))
+def content_of(page: LexborHTMLParser) -> tuple[list[str], str, dict[str, object]]:
+    """The page's product data, whatever its order, its main text, and its product's fields. This takes it apart."""
+    linked = embedded_json(page, "script[type*='ld+json' i]")
+    products = list(_products(linked))
     assemble(page)
     without_scripts = " ".join(map(_visible_words, page.css("body noscript:not(noscript *)")))
     _remove(page.css(_UNSEEN))
     # What holds the heading or the main part is the content, whatever its class says.
     content = _with_ancestors(page.css(f"body, h1, {_MAIN}"))
     _remove([node for node in page.css("[class], [id]") if _rotates(node) and node.mem_id not in content])
-    tagged = (node.attributes for node in page.css(_PRODUCT_TAGS))
-    products += [each.get("content") or each.get("href") or "" for each in tagged]
+    tags = [node.attributes for node in page.css(_PRODUCT_TAGS)]
+    tagged = [each.get("content") or each.get("href") or "" for each in tags]
+    products += tagged
+    names = (_TAG_FIELDS.get((each.get("itemprop") or each.get("property") or "").rpartition(":")[2]) for each in tags)
+    fields = _by_name(zip(names, tagged, strict=True)) | _by_name(_product_fields(linked))
     text = _main_text(page)
     if len(without_scripts) > _NOTICE_CHARS and _is_sliver(text, without_scripts):
         text = f"{text} {without_scripts}"
-    return sorted(products), _VOLATILE.sub("~", text)
+    return sorted(products), _VOLATILE.sub("~", text), fields
 
 
 def is_placeholder(text: str) -> bool:
@@ -147,11 +152,34 @@ def _products(data: object) -> Iterator[str]:
         for item in data:
             yield from _products(item)
     elif isinstance(data, dict):
-        types = data.get("@type")
         inner = sorted(_products([value for key, value in data.items() if key not in _OTHER_PRODUCTS]))
-        names = {re.split("[/:]", str(each))[-1] for each in (types if isinstance(types, list) else [types])}
-        if names & _PRODUCT_TYPES or "price" in data:
+        if _is_product(data):
             # Offers stay with their product, so that two variants that swap prices are a change.
             yield " ".join([*(str(data.get(name)) for name in _PRODUCT_FIELDS), "(", *inner, ")"])
         else:
             yield from inner
+
+
+def _is_product(data: dict[str, object]) -> bool:
+    types = data.get("@type")
+    names = {re.split("[/:]", str(each))[-1] for each in (types if isinstance(types, list) else [types])}
+    return bool(names & _PRODUCT_TYPES) or "price" in data
+
+
+def _product_fields(data: object) -> Iterator[tuple[str, object]]:
+    if isinstance(data, list):
+        for item in data:
+            yield from _product_fields(item)
+    elif isinstance(data, dict):
+        if _is_product(data):
+            yield from ((name, data.get(name)) for name in _PRODUCT_FIELDS)
+        yield from _product_fields([value for key, value in data.items() if key not in _OTHER_PRODUCTS])
+
+
+def _by_name(pairs: Iterable[tuple[str | None, object]]) -> dict[str, object]:
+    """A field that a page's variants differ in is a list, in an order that does not depend on the page's."""
+    found: dict[str, dict[str, object]] = {}
+    for name, value in pairs:
+        if name and isinstance(value, str | int | float) and value != "":
+            found.setdefault(name, {})[str(value)] = value
+    return {name: [values[text] for text in sorted(values)] for name, values in found.items()}

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from jmespath import compile as compile_jmespath
@@ -11,6 +11,7 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
 from recrawl.errors import RecrawlError
 from recrawl.fetcher.content import ExtractionError, content_of, embedded_json, is_placeholder, parse_html, words
+from recrawl.tables import MAX_FIELD_CHARS
 from recrawl.web.reply import as_declared
 
 # Hashes are compared only under one label: raise a version whenever its extractor would give another record.
@@ -40,6 +41,17 @@ def hash_record(
     at one price are not one page. With neither, it is an HTML page's main text and product data, and any other
     medium's bytes. A selector or expression that cannot be parsed raises RecrawlError.
     """
+    return extract(body, content_type, url, css, jmespath)[0]
+
+
+def extract(
+    body: bytes | str,
+    content_type: str | None,
+    url: str | None,
+    css: str | Sequence[str],
+    jmespath: str | Sequence[str],
+) -> tuple[RecordHash, str | None]:
+    """As `hash_record`, with the log's `fields`: what the selectors picked, or else the page's product data."""
     selectors, expressions = ([each] if isinstance(each, str) else sorted(each) for each in (css, jmespath))
     check_fields(selectors, expressions)
     medium = (content_type or "").partition(";")[0].strip().lower()
@@ -48,16 +60,21 @@ def hash_record(
     elif medium in _HTML:
         label = _CONTENT
     else:
-        return RecordHash(_digest(body.encode("utf-8", "replace") if isinstance(body, str) else body), _BYTES)
+        return RecordHash(_digest(body.encode("utf-8", "replace") if isinstance(body, str) else body), _BYTES), None
 
     body = as_declared(body, content_type) if isinstance(body, bytes) else body
     try:
-        record = _content(body) if label == _CONTENT else [url, _fields(body, selectors, expressions)]
-        return RecordHash(_digest(record), label)
+        if label == _CONTENT:
+            record, fields = _content(body)
+        else:
+            picked = _fields(body, selectors, expressions)
+            # A body of JSON has nothing for selectors.
+            record, fields = [url, picked], dict(zip([*selectors, *expressions][-len(picked) :], picked, strict=True))
+        return RecordHash(_digest(record), label), _as_json(fields)
     except (ExtractionError, JMESPathError, RecursionError) as error:
         # JMESPath's own message would quote the page.
         reason = error if isinstance(error, ExtractionError) else "the JSON does not have the expected shape"
-        return RecordHash(None, label, f"extraction failed: {reason}")
+        return RecordHash(None, label, f"extraction failed: {reason}"), None
 
 
 def check_fields(selectors: Sequence[str], expressions: Sequence[str]) -> None:
@@ -73,16 +90,16 @@ def check_fields(selectors: Sequence[str], expressions: Sequence[str]) -> None:
             raise RecrawlError(f"{expression!r} is not a JMESPath expression") from None
 
 
-def _content(body: bytes | str) -> object:
-    products, text = content_of(parse_html(body))
+def _content(body: bytes | str) -> tuple[object, Mapping[str, object]]:
+    products, text, fields = content_of(parse_html(body))
     if not (products or text):
         raise ExtractionError("the page has no text, and may need a browser")
     if not products and is_placeholder(text):
         raise ExtractionError("the page shows only a placeholder, and may need a browser")
-    return [products, text]
+    return [products, text], fields
 
 
-def _fields(body: bytes | str, selectors: list[str], expressions: list[str]) -> object:
+def _fields(body: bytes | str, selectors: list[str], expressions: list[str]) -> list[object]:
     # Servers often give JSON the wrong media type, so the body decides.
     try:
         documents, selected = [json.loads(body.removeprefix("\ufeff") if isinstance(body, str) else body)], []
@@ -91,10 +108,22 @@ def _fields(body: bytes | str, selectors: list[str], expressions: list[str]) -> 
         documents, selected = embedded_json(page) if expressions else [], [_select(page, each) for each in selectors]
     found = [[compile_jmespath(each).search(document) for document in documents] for each in expressions]
     # An empty list is a finding, such as a search with no results. Null is JMESPath's "no such field".
-    fields = [*selected, *([value for value in values if not _is_absent(value)] for values in found)]
+    fields: list[object] = [*selected, *([value for value in values if not _is_absent(value)] for values in found)]
     if not any(fields):
         raise ExtractionError("none of the fields was found")
     return fields
+
+
+def _as_json(fields: Mapping[str, object]) -> str | None:
+    """One match is a value, several are a list, and whatever is too long is cut, as text."""
+    kept = {}
+    for name, value in fields.items():
+        if isinstance(value, list) and len(value) < 2:
+            value = value[0] if value else None
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        kept[name] = value if len(text) <= MAX_FIELD_CHARS else text[: MAX_FIELD_CHARS - 1] + "…"
+    # JSON can spell half of a character, which no file can hold.
+    return json.dumps(kept, ensure_ascii=False).encode("utf-8", "replace").decode() if kept else None
 
 
 def _is_absent(value: object) -> bool:

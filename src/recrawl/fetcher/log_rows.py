@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from recrawl.fetcher.hashing import hash_record
+from recrawl.fetcher.hashing import extract
 from recrawl.fetcher.visits import Visit
 from recrawl.settings.fetching import Extract
 from recrawl.web.client import host_of
@@ -60,7 +60,8 @@ def _findings(url: str, hops: list[Reply], conditional: bool, fields: Extract | 
 
     if last.ok:
         css, jmespath = (fields.css, fields.jmespath) if fields else ((), ())
-        return found | hash_record(last.body, last.content_type, url=url, css=css, jmespath=jmespath)._asdict()
+        record, values = extract(last.body, last.content_type, url, css, jmespath)
+        return found | record._asdict() | {"fields": values}
     if last.status == 304 and not conditional:
         return {"status": None, "error": "a 304 to a request that had no validator"}
     if last.status is not None and last.status < 300:

@@ -43,6 +43,8 @@ class Manifest(BaseModel):
     ingests: list[Ingested] = []
     state_version: str = ""
     shards: int = 1
+    last_seq: int = 0  # the highest that the feed has ever had
+    fed_until: datetime | None = None  # the newest fetch that the feed covers, unless it has yet to be checked whole
     last_plan: dict[str, str] = {}
     nonce: str = ""  # no two writes are alike, since a bucket tells versions apart by their content
     _version: Version | None = PrivateAttr(None)  # of the object that this was read from

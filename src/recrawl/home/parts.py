@@ -30,6 +30,7 @@ RECORD: dict[str, pl.Schema] = {
     **{str(table): schema for table, schema in STORED.items()},
     "rejects": schema_of({**REJECTS, "row_id": pl.Int64}),
     "planned": PLANNED,
+    "changes": schemas.FEED,
     "plan_stats": PLAN_STATS,
 }
 STATE = {
@@ -39,6 +40,9 @@ STATE = {
     "facts": schemas.FACTS,
 }
 FOLDED = {**STATE, "activity": schemas.ACTIVITY, "repeats": REPEATS, "rulings": schemas.RULINGS}
+# The feed's own. Findings and events last only from one step of a commit to the next.
+FOLDED |= {"outcomes": schemas.OUTCOMES, "trail": schemas.FINDINGS, "verdicts": schemas.VERDICTS}
+FOLDED |= {"findings": schemas.FINDINGS, "events": schemas.EVENTS}
 # What the last plan or what-if worked out. `scores` and `sample` have further columns: the factors of each score.
 _SCORES = schema_of({"key": pl.UInt64, **URL_STATS, "repeats": pl.Int64, "bytes": pl.Int64})
 RESULTS = {
@@ -54,6 +58,7 @@ SCHEMAS = RECORD | FOLDED | RESULTS | {"plan": PLAN}
 _FORMERLY = {"spells": "versions", "sightings": "recent_signals"}
 
 _TIME = {"fetches": "fetched_at", "signals": "seen_at", "reads": "read_at", "planned": "planned_at"}
+_TIME |= {"changes": "seen_at"}
 # A row group has at most about this many rows, so that a lookup of one URL reads little.
 ROW_GROUP_ROWS = 16_384
 _DISTINCT = ("url", "id", "content_hash", "summary_hash", "etag")
@@ -105,7 +110,7 @@ def write_part(root: Place, table: str, rows: pl.DataFrame) -> Part:
         # So that a query for one URL's fetches need not read them all.
         bloom_filter_options={"url": {"ndv": ROW_GROUP_ROWS, "fpp": 0.02}} if table == "fetches" else None,
         use_dictionary=[name for name, dtype in rows.schema.items() if name not in _DISTINCT and _repeats(dtype)],
-        write_statistics=[name for name in rows.columns if name in ("key", "day", _TIME.get(table))],
+        write_statistics=[name for name in rows.columns if name in ("key", "day", "seq", _TIME.get(table))],
     )
 
     crc = 0
@@ -206,7 +211,8 @@ class Parts:
             return set(map(self.path, self.of(*FOLDED))) <= listing(self.root / "derived").keys()
 
         def is_sound(part: Part) -> bool:
-            return self.path(part).is_file() and checksum(self.path(part)) == part.crc
+            # Outcomes grow with the record, and nothing is derived from them.
+            return self.path(part).is_file() and (part.table == "outcomes" or checksum(self.path(part)) == part.crc)
 
         with ThreadPoolExecutor(os.cpu_count()) as workers:
             return all(workers.map(is_sound, self.of(*FOLDED)))

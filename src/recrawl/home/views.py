@@ -17,10 +17,13 @@ from recrawl.home import catalog, losses
 from recrawl.home.folder import Home
 from recrawl.home.manifest import Manifest
 from recrawl.home.parts import EMPTY, SCHEMAS, Parts
-from recrawl.storage.places import Place
+from recrawl.storage.places import Place, write_whole
 from recrawl.storage.remote import Remote
 
 _FAULTS_OF_THE_QUERY = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException, duckdb.DataError)
+
+
+NO_FEED = "this home is of an earlier release, and has no feed yet: `recrawl rebuild` derives it from the record"
 
 
 @contextmanager
@@ -29,6 +32,8 @@ def connected(home: Home, manifest: Manifest) -> Iterator[duckdb.DuckDBPyConnect
     parts = Parts(home.root, tuple(manifest.parts))
     found = losses.find(parts, manifest.committed_at)
     lost = {table: losses.message(some) for table in SCHEMAS if (some := [x for x in found if x.part.table == table])}
+    if parts.of("fetches") and not manifest.fed_until:
+        lost["changes"] = NO_FEED
     with TemporaryDirectory() as scratch, database.connect() as db:
         if isinstance(home.root, Remote):
             from recrawl.storage.filesystem import BucketFiles
@@ -66,6 +71,20 @@ def query(root: Place, sql: str, flat: bool = False) -> pl.DataFrame:
     with connected(home, home.manifest) as db:
         result = db.sql(sql)
         return pl.DataFrame(None if result is None else _plain(result, flat).pl())
+
+
+def copy(home: Home, sql: str, format: str, to: Place) -> None:
+    """Stream the result of the last statement into a file of "jsonl" or "parquet"."""
+
+    def write(draft: Path) -> None:
+        with connected(home, home.manifest) as db:
+            if (result := db.sql(sql)) is None:
+                raise RecrawlError("the last statement gives no rows to write")
+            result.create_view("recrawl_result")
+            kind = "json" if format == "jsonl" else "parquet"
+            db.execute(f"COPY recrawl_result TO ? (FORMAT {kind})", [str(draft)]).fetchall()
+
+    write_whole(to, write)
 
 
 def examples() -> dict[str, str]:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import polars as pl
 
 from recrawl.errors import RecrawlError
+from recrawl.readers import fields
 from recrawl.readers.cells import EITHER, as_flag, as_number, as_text, as_token, without_blanks
 from recrawl.readers.columns import HEADERS, Layout, bare, layout_of
 from recrawl.readers.hashes import as_hash, extractor_label, hash_record
@@ -126,6 +127,8 @@ def _convert(given: pl.Series, column: str, dtype: pl.DataType, settings: Ingest
 def _text(given: pl.Series, column: str) -> pl.Series:
     if column.endswith("_hash"):
         return as_hash(given)
+    if column == "fields":
+        return fields.as_logged(given)
     if column == "error":  # some logs have a flag or a code here
         text = as_token(given)
         return text.set(text.is_in(["0", "false", "False", "FALSE"]), None)
@@ -198,7 +201,7 @@ def _resolve(links: pl.Series, spelt: pl.Series, urls: pl.Series) -> pl.Series:
 def _hashed(
     frame: pl.DataFrame, layout: Layout, columns: dict[str, pl.Series], settings: Ingest
 ) -> dict[str, pl.Series]:
-    """`content_hash` and `extractor` from the columns that the settings name, in a log that has them."""
+    """`content_hash`, `extractor` and `fields` from the columns that the settings name, in a log that has them."""
     if not layout.hashed and ("content_hash" in columns or not (columns["status"] == 200).any()):
         return {}
     for name in settings.hash_columns:
@@ -207,7 +210,12 @@ def _hashed(
     hashes = hash_record(columns["url"], frame[list(layout.hashed)], settings.decimal_comma)
     version = [pl.lit(columns["extractor"])] if "extractor" in columns else []
     label = pl.concat_str(pl.lit(extractor_label(layout.hashed)), *version, separator=" ", ignore_nulls=True)
-    return {"content_hash": hashes, "extractor": pl.select(pl.when(hashes.is_not_null()).then(label)).to_series()}
+    names = {bare(name): name for name in settings.hash_columns}
+    values = fields.from_columns(
+        frame.select(frame[name].alias(names[bare(name)]) for name in layout.hashed), settings.decimal_comma
+    )
+    hashed = pl.when(hashes.is_not_null())
+    return pl.select(content_hash=hashes, extractor=hashed.then(label), fields=hashed.then(values)).to_dict()
 
 
 def _sift(table: Table, rows: pl.DataFrame, frame: pl.DataFrame, layout: Layout, flaws: list[_Flaw]) -> Batch:

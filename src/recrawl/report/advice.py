@@ -7,6 +7,7 @@ import polars as pl
 
 from recrawl.report import words
 from recrawl.report.breakdowns import VALIDATORS
+from recrawl.report.news import noisy_fields
 from recrawl.report.snapshot import Snapshot
 from recrawl.report.trends import WEEK
 from recrawl.words import counted
@@ -27,11 +28,29 @@ class Advice:
 
 
 def advise(snapshot: Snapshot) -> list[Advice]:
-    kinds = (_restless, _too_fast, _unused_validators, _useless_validators, _lying_sources, _broken_sources)
+    kinds = (
+        _noisy_fields,
+        _restless,
+        _too_fast,
+        _unused_validators,
+        _useless_validators,
+        _lying_sources,
+        _broken_sources,
+    )
     return [advice for kind in kinds if (advice := kind(snapshot))]
 
 
 _ALWAYS_CHANGED = (pl.col("changes") >= ENOUGH_CHANGES) & (pl.col("repeats") == 0)
+
+
+def _noisy_fields(snapshot: Snapshot) -> Advice | None:
+    if (fields := noisy_fields(snapshot)).is_empty():
+        return None
+    return Advice(
+        f"Likely noise: {counted(fields.height, 'field')} changed at nearly every fetch, while the others did not",
+        "Unless you need every such change, take it out of `ingest.hash_columns` or the fetcher's selectors.",
+        [(row["field"], f"on {row['host']}, as in {words.text(row['example'])}") for row in fields.head(5).to_dicts()],
+    )
 
 
 def _restless(snapshot: Snapshot) -> Advice | None:

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from recrawl.budget import Unit
 from recrawl.home.folder import Home
-from recrawl.report import breakdowns, charts, trends, words
+from recrawl.report import breakdowns, charts, news, trends, words
 from recrawl.report.advice import advise
 from recrawl.report.markup import destination, write_page
 from recrawl.report.outlook import Outlook, outlook
@@ -57,6 +57,7 @@ def write_report(home: Home, out: Place | None = None) -> Place:
         days=days,
         figures=_figures(snapshot, days) if days.height else [],
         findings=[charts.stacked_days(days, FINDINGS, width) for width in (charts.WIDE, charts.WIDTH) if days.height],
+        latest=news.latest(snapshot),
         advice=advise(snapshot),
         waste=[breakdowns.waste(groups, by, title) for groups, by, title in waste if groups.height],
         **(_of_the_plan(snapshot, days) if snapshot.plan else {}),

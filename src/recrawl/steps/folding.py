@@ -11,6 +11,7 @@ import polars as pl
 from recrawl.home.folder import Change
 from recrawl.home.parts import FOLDED, SCHEMAS, STATE, Keys, Part, Parts, write_part
 from recrawl.settings import Settings
+from recrawl.steps import feed
 from recrawl.steps.runner import BYTES_A_ROW, BYTES_A_URL, Runner, at_once
 from recrawl.tables import TIME_COLUMN, Table
 from recrawl.transforms import tuning
@@ -41,14 +42,19 @@ def fold_in(change: Change, new: list[Part], runner: Runner) -> None:
     """Fold new parts of the record, which the change already holds, into state that has been mended."""
     if keyed := [part for part in new if part.table in KEYED]:
         _fold(change, keyed, runner, until=None)
+    # A source bears on the feed only by telling a deletion from an incident.
+    if any(part.table == "fetches" for part in new) or change.parts.of("verdicts") or not change.manifest.fed_until:
+        feed.catch_up(change, recent_activity(change.parts), runner)
 
 
 def mend(change: Change, runner: Runner, later: Sequence[Part] = ()) -> None:
     """Make the state anew if it cannot be trusted, from all of the record but the parts to be folded in `later`."""
     if change.manifest.state_version != _version(change) or not change.parts.are_sound():
         change.swap(later)
-        refold(change, runner)
+        _start_over(change, runner, until=None)
         change.swap([], later)
+        if not later:
+            fold_in(change, [], runner)
 
 
 def _version(change: Change) -> str:
@@ -56,9 +62,18 @@ def _version(change: Change) -> str:
 
 
 def refold(change: Change, runner: Runner, until: datetime | None = None) -> None:
+    """Derive the state anew, and amend the feed where it then differs. A state `until` some time has no feed."""
+    _start_over(change, runner, until)
+    if not until:
+        fold_in(change, [], runner)
+
+
+def _start_over(change: Change, runner: Runner, until: datetime | None) -> None:
+    verdicts = change.parts.only(change.parts.of("verdicts"))  # some are of times that the state no longer shows
     # Earlier releases derived tables of other names.
-    change.swap(part for part in change.manifest.parts if part.table in FOLDED or part.table not in SCHEMAS)
-    change.manifest.state_version, change.manifest.shards = _version(change), 1
+    derived = (part for part in change.manifest.parts if part.table in FOLDED or part.table not in SCHEMAS)
+    change.swap(derived, verdicts.parts if verdicts.are_sound() else ())
+    change.manifest.state_version, change.manifest.shards, change.manifest.fed_until = _version(change), 1, None
     if record := change.parts.of(*KEYED):
         _fold(change, record, runner, until)
 
@@ -120,6 +135,8 @@ def _fold_shard(job: _Job, shard: int) -> tuple[list[Part], pl.DataFrame]:
             job.old.state(keys), {table: new_rows(table, keys) for table in KEYED}, partial(recall, keys), job.settings
         )
         tables = {**vars(folded.state), "repeats": folded.repeats}
+        if not job.until:
+            tables |= {"findings": folded.findings(), "outcomes": folded.outcomes()}
         written += [write_part(job.old.root, table, rows) for table, rows in tables.items() if rows.height]
         activity.append(folded.activity)
         if sum(map(len, activity[1:])) > _PILED_ROWS:

@@ -7,6 +7,7 @@ import polars as pl
 from recrawl.home import losses
 from recrawl.home.folder import Change, Home
 from recrawl.home.parts import RECORD, RESULTS, Part
+from recrawl.home.upgrade import upgrade
 from recrawl.steps import folding
 from recrawl.steps.removing import from_ingests
 from recrawl.steps.runner import Runner
@@ -31,6 +32,7 @@ def rebuild(home: Home, runner: Runner, drop_lost: bool = False) -> int:
         if any(loss.part.table in RESULTS for loss in outputs):
             change.swap(change.parts.of(*RESULTS))  # they make sense only together
             change.manifest.last_plan = {}
+        upgrade(change.root, change.manifest, home.settings.ingest)
         folding.refold(change, runner)
         urls = sum(part.rows for part in change.parts.of("urls"))
     for note in notes:

@@ -11,7 +11,7 @@ from recrawl.home.parts import Part, write_part
 from recrawl.transforms.history.state import add_up
 from recrawl.transforms.tuning import PLANS_FOLLOWED
 
-GROWING = ("fetches", "pages", "signals", "reads", "rejects", "activity", "repeats")
+GROWING = ("fetches", "pages", "signals", "reads", "rejects", "activity", "repeats", "outcomes", "changes")
 SMALL_ROWS, MERGED_ROWS, TOLERATED_PARTS = 250_000, 750_000, 16
 _PLAN_FILE = re.compile(r"(\d{8}T\d{6}Z)-[0-9a-f]{8}\.parquet")
 
@@ -53,4 +53,8 @@ def _groups(parts: list[Part]) -> list[list[Part]]:
 
 
 def _ordered(table: str, rows: pl.DataFrame) -> pl.DataFrame:
-    return add_up([rows]).sort("day", "host") if table == "activity" else rows.sort("row_id")
+    return (
+        add_up([rows]).sort("day", "host")
+        if table == "activity"
+        else rows.sort("seq" if table == "changes" else "row_id")
+    )

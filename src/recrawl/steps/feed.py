@@ -1,0 +1,119 @@
+"""Append to the feed what the folded fetches prove, in the commit that takes them in.
+
+Most URLs need only their trail and their new findings. One whose past is revised, by a late row, a `forget` or a new
+verdict on its host, is judged from its first fetch, and what it was told before is amended.
+"""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from itertools import accumulate
+
+import numpy as np
+import polars as pl
+
+from recrawl.home.folder import Change
+from recrawl.home.parts import Keys, Part, Parts, write_part
+from recrawl.steps import verdicts
+from recrawl.steps.runner import BYTES_A_ROW, Runner, at_once
+from recrawl.transforms.health import events
+from recrawl.transforms.health.events import Verdicts
+from recrawl.transforms.history.fold import in_order
+from recrawl.transforms.history.fold_fetches import fold_fetches
+from recrawl.transforms.history.state import State, among, by_key
+from recrawl.transforms.history.urls import shard_range
+from recrawl.transforms.runs import Runs
+from recrawl.transforms.schemas import FEED
+
+_READ = ("trail", "findings", "urls", "fetches", "changes")
+_NEVER = datetime.min.replace(tzinfo=UTC)
+
+
+@dataclass(frozen=True)
+class _Job:
+    parts: Parts
+    ranges: int
+    verdicts: Verdicts
+    changed: Verdicts | None  # since the feed was last added to; None if every URL is judged from its first fetch
+    rows_at_once: int
+
+
+def catch_up(change: Change, activity: pl.LazyFrame, runner: Runner) -> None:
+    """Turn the findings that folds have left into rows of the feed. `activity` is the recent part of that table."""
+    manifest, parts = change.manifest, change.parts
+    newest = max((part.last_at for part in parts.of("fetches") if part.last_at), default=_NEVER)
+    earlier = Verdicts.of(parts.scan("verdicts").collect())
+    # A row that is dated ahead by mistake must not make all the others look old.
+    now = verdicts.find(change, activity, earlier, min(newest, datetime.now(UTC)), runner)
+    changed = verdicts.difference(earlier, now, manifest.fed_until) if manifest.fed_until else None
+
+    room = at_once(runner.compute, BYTES_A_ROW)
+    rows = sum(part.rows for part in parts.of("trail", "findings", *([] if changed else ["changes"])))
+    job = _Job(parts.only(parts.of(*_READ)), max(manifest.shards, 1 << (rows // room).bit_length()), now, changed, room)
+    trails, drafts = zip(*runner.over_shards("judge", partial(_judge, job), job.ranges), strict=True)
+    drafts = tuple(part for some in drafts for part in some)
+    starts = [*accumulate((part.rows for part in drafts), initial=manifest.last_seq + 1)]
+    number = partial(_number, parts.only(parts.of("urls", "facts")), drafts, starts)
+    told = runner.over_shards("number", number, len(drafts)) if drafts else []
+
+    change.swap(parts.of("trail", "findings"), [*(part for some in trails for part in some), *told])
+    change.replace("verdicts", now.rows())
+    manifest.last_seq, manifest.fed_until = starts[-1] - 1, newest
+
+
+def _judge(job: _Job, number: int) -> tuple[list[Part], list[Part]]:
+    """One range's trail, and its rows of the feed as a draft: their numbers depend on the ranges before."""
+    keys, parts = shard_range(number, job.ranges), job.parts
+    trail, fresh = (parts.scan(table, keys).collect() for table in ("trail", "findings"))
+    if job.changed:
+        fresh = pl.concat([fresh, *_from_the_start(job, keys, verdicts.affected(parts, keys, job.changed))])
+    touched = trail.select(among(fresh["key"])).to_series()
+    rows = by_key(pl.concat([trail.filter(touched).with_columns(fresh=False), fresh.with_columns(fresh=True)]))
+    runs = Runs(rows["key"])
+    rows = rows.filter(runs.after(runs.last_of(rows["restarts"].to_numpy()) - 1))
+    found, kept = events.events(rows, job.verdicts, partial(_of_urls, parts, keys, "host"))
+
+    told = parts.scan("changes", keys)
+    if job.changed:
+        # A URL that is new has no trail, and nothing to amend.
+        revised = rows.filter("restarts", among(trail["key"]))["key"]
+        told = told.filter(among(revised)) if len(revised) else told.clear()
+        anew, found = found.filter(among(revised)), found.filter(~among(revised))
+    else:
+        anew, found = found, found.clear()
+    found = pl.concat([found, events.amendments(told.collect().sort("seq"), anew)])
+    trail = pl.concat([trail.filter(~touched), kept])
+    trails, drafts = (
+        [write_part(parts.root, table, by_key(some))] if some.height else []
+        for table, some in (("trail", trail), ("events", found))
+    )
+    return trails, drafts
+
+
+def _from_the_start(job: _Job, keys: Keys, wanted: pl.Series) -> list[pl.DataFrame]:
+    """The findings of some URLs' whole records, read as many at a time as there is room for."""
+    if wanted.is_empty():
+        return []
+    sizes = job.parts.scan("urls", keys).filter(among(wanted)).select("key", "fetches").collect()
+    lots = sizes.with_columns(lot=pl.col("fetches").cast(pl.Int64).cum_sum() // job.rows_at_once).partition_by("lot")
+    scans = (job.parts.scan("fetches", (lot["key"][0], lot["key"][-1])).filter(among(lot["key"])) for lot in lots)
+    return [fold_fetches(State(), in_order(scan.collect())[0]).findings() for scan in scans]
+
+
+def _number(state: Parts, drafts: tuple[Part, ...], starts: list[int], number: int) -> Part:
+    draft = drafts[number]
+    rows = state.only([draft]).scan("events").collect()
+    ids = state.scan("facts", draft.keys).select("key", "id").drop_nulls().collect()
+    rows = rows.join(ids, on="key", how="left", maintain_order="left").with_columns(
+        seq=pl.int_range(pl.len()) + starts[number],
+        url=rows["url"].fill_null(_of_urls(state, draft.keys, "url", rows["key"])),
+    )
+    return write_part(state.root, "changes", rows.select(FEED.names()))
+
+
+def _of_urls(parts: Parts, keys: Keys, column: str, wanted: pl.Series) -> pl.Series:
+    """A column of the state, for each of the wanted keys. What it gives for a key that it lacks means nothing."""
+    urls = parts.scan("urls", keys).select("key", column).collect()
+    if urls.is_empty():
+        return urls[column].clear(len(wanted))
+    return urls[column].rechunk()[np.searchsorted(urls["key"].to_numpy(), wanted.to_numpy()).clip(0, urls.height - 1)]
