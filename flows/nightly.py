@@ -5,21 +5,21 @@ from contextlib import ExitStack
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from textwrap import indent
 
 from prefect import flow
-from prefect.artifacts import create_markdown_artifact
 from prefect.runtime import flow_run
 
 from recrawl.fetcher.journal import take_in_journal
 from recrawl.fetcher.run import fetch_plan
 from recrawl.fetcher.summary import Summary as Fetched
+from recrawl.flows import telling
 from recrawl.flows.audience import announce
 from recrawl.flows.checks import open_home
 from recrawl.flows.tasks import TaskRunner
 from recrawl.home.folder import Home
 from recrawl.report.page import write_report
 from recrawl.settings.planning import Policy
+from recrawl.steps import checking
 from recrawl.steps.ingest import ingest
 from recrawl.steps.planning import Request, make_plan
 from recrawl.steps.poll import poll
@@ -41,7 +41,20 @@ def nightly(
     allow_private: bool = False,
     target: str | float | None = None,
 ) -> Path | str:
-    """Take in the new logs, poll the sources, publish the next plan and write the report. Returns the plan's file."""
+    """Take in the new logs, poll the sources, publish the next plan and write the report. Returns the plan's file.
+
+    Args:
+        home: The home: a folder, or an address such as s3://bucket/home.
+        logs: Fetch logs to take in, besides those in the settings.
+        budget: Such as 500 (requests), 2GB, 5000credits or 1500/month. By default, the setting.
+        as_of: Plan as at this time, without later rows and without polling. By default, now.
+        policy: How to rank pages. By default, the setting.
+        out: Write a what-if to this file, and publish nothing.
+        remaining: In mid-cycle, plan only what is left of the budget.
+        fetch: Also carry the plan out, with the built-in fetcher.
+        allow_private: Let polling and fetching reach private and loopback addresses.
+        target: The freshness to hold at the least cost, such as 95%. By default, the setting.
+    """
     request = Request(budget, as_of, policy, locate(out) if out else None, remaining, target)
     opened = open_home(home, logs, request)
     with ExitStack() as cleanup:
@@ -51,21 +64,25 @@ def nightly(
             held.enter_context(opened.lock())
 
         runner.stage("lock", lock)
-        warnings = _ingest(opened, logs, runner)
+        told = _ingest(opened, logs, runner)
         runner.stage("ingest journal", take_in_journal, opened)
         if opened.settings.sources and as_of is None:
             polled = runner.stage("poll", poll, opened, allow_private)
             announce([f"Polled: {polled}"], polled.warnings)
-            warnings += polled.warnings
+            told += polled.warnings
         summary = runner.stage("plan", _plan, opened, request, runner)
-        announce(summary.lines(), summary.warnings)
-        _keep_as_artifact(summary, warnings)
+        announce(summary.lines(), [warning for warning in summary.warnings if warning not in told])
+        found = checking.as_checks(checking.latest(opened)[1]) if summary.published else []
+        telling.emit_checks(opened, summary, found)
+        telling.keep_as_artifact(summary, found or summary.checks)
         plan = request.out or opened.plans / f"{summary.plan_id}.parquet"
         if fetch:
             held.close()  # fetching can take all night
             _fetch(opened, plan, allow_private, runner)
             runner.stage("lock", lock)
         announce([f"Wrote {runner.stage('report', write_report, opened)}"])
+        if summary.published:
+            checking.enforce(opened)
     return plan if isinstance(plan, Path) else str(plan)
 
 
@@ -82,7 +99,7 @@ def _ingest(home: Home, logs: Sequence[str], runner: TaskRunner) -> list[str]:
     for table, paths, from_settings in intakes:
         if paths:
             intake = runner.stage(f"ingest {table}", ingest, home, paths, table, runner, nightly=from_settings)
-            problems = [*intake.warnings, *(f"not ingested: {failure}" for failure in intake.failures)]
+            problems = [check.message for check in intake.checks]
             announce([f"{intake.line()} ({table})"] if intake.files else [], problems)
             warnings += problems
     return warnings
@@ -101,10 +118,3 @@ def _fetch(home: Home, plan: Place, allow_private: bool, runner: TaskRunner) -> 
 
     fetched = runner.stage("fetch", fetch_plan, home, plan, allow_private=allow_private, on_progress=tell)
     announce(fetched.lines(), fetched.warnings)
-
-
-def _keep_as_artifact(summary: Summary, warnings: list[str]) -> None:
-    heading, *lines = summary.lines()
-    text = "\n".join([*lines, "", *(f"warning: {each}" for each in (*warnings, *summary.warnings))])
-    # Indented, it is a block of code: nothing that a site or a log said is read as Markdown.
-    create_markdown_artifact(f"### {heading}\n\n{indent(text, '    ')}", key="recrawl-plan", description=heading)

@@ -60,9 +60,10 @@ def _python():
         first = [name for name in module.__all__ if name not in ADDED_NAMES]
         yield f"python {module.__name__} exports {', '.join(first)}"
         yield from (f"python {module.__name__} exports {name}" for name in module.__all__ if name in ADDED_NAMES)
-    for name, method in vars(recrawl.Planner).items():
-        if name == "__init__" or not name.startswith("_"):
-            yield _call(f"recrawl.Planner.{name}", method)
+    for owner in (recrawl.Planner, recrawl.Home):
+        for name, method in vars(owner).items():
+            if name == "__init__" or not name.startswith("_"):
+                yield _call(f"recrawl.{owner.__name__}.{name}", method)
     yield _call("recrawl.hash_record", recrawl.hash_record) + f" -> {', '.join(recrawl.hash_record('')._fields)}"
     yield _call("recrawl.scrapy.plan_requests", recrawl.scrapy.plan_requests)
     yield _call("recrawl.flows.nightly.nightly", nightly.fn, slice(9)) + f" named {nightly.name}"

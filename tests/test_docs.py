@@ -77,12 +77,14 @@ def test_the_readmes_crawl_with_no_logs_runs(api, cli, tmp_path):  # noqa: F811
     assert sorted(path.read_text() for path in tmp_path.glob("bodies/*/*.body")) == [site["/a"], site["/b"]]
 
 
-def test_the_planner_example_runs(tmp_path, monkeypatch):
+def test_the_python_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     log = pl.DataFrame({"url": "https://a.example/", "fetched_at": ["2024-03-01", "2024-03-02"], "status": 200})
     log.with_columns(content_hash="fetched_at").write_parquet("log.parquet")
     exec(block(manual("home.md"), "import polars"), found := {})
     assert (found["plan"].height, found["stats"]["changes"].item()) == (1, 1)
+    exec(block(manual("home.md"), "import recrawl"), found)
+    assert (found["lanes"].height, found["findings"]["name"].to_list()) == (1, ["late_logs"])
 
 
 @every_page
@@ -128,6 +130,7 @@ def test_every_setting_has_a_row_with_its_default(name):
 def test_every_view_and_column_is_described():
     described = {heading.strip("`"): body for heading, body in sections(manual("tables.md"))}
     described |= {first(row).strip("`"): row["columns"] for row in rows(described["Other views"])}
+    described["plans"] += described["plan"]
     for view, columns in surface.columns().items():
         assert [column for column in columns if f"`{column}`" not in described[view]] == [], view
 

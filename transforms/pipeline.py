@@ -22,7 +22,7 @@ from recrawl.transforms.history.fold_fetches import Folded, without_flips
 from recrawl.transforms.history.state import State, among, within
 from recrawl.transforms.model import estimating, fitting, sampling
 from recrawl.transforms.model.history import History
-from recrawl.transforms.plan import allowance, costs, life, scores, selection, table, warnings
+from recrawl.transforms.plan import alarms, allowance, costs, life, scores, selection, table, warnings
 from recrawl.transforms.plan import reads as reading
 
 P = ParamSpec("P")
@@ -32,7 +32,7 @@ T = TypeVar("T")
 class Shard(NamedTuple):
     state: State
     urls: pl.DataFrame  # DESCRIBED
-    planned: pl.DataFrame  # PLANNED
+    planned: pl.DataFrame  # AWAITED
     keys: tuple[int, int] = (0, 2**64 - 1)
 
 
@@ -65,6 +65,7 @@ class Fit:
     redirects: pl.DataFrame  # REDIRECTS
     recent_signals: pl.DataFrame  # RECENT_SIGNALS, as passed on to their targets
     followup: pl.DataFrame  # FOLLOWUP
+    reporting: pl.DataFrame  # REPORTING
     reads: pl.DataFrame  # READS
     sources: pl.DataFrame  # SOURCES
     model: fitting.Model
@@ -112,7 +113,7 @@ def fit(
     repeated = stand_ins.repeated_contents(stand_ins.searched(shown, int(groups["urls"].sum())))
     sampled = zip(*shards.map("sample", partial(_sample, groups, repeated, cycle)), strict=True)
     urls, versions, signals, contents = (pl.concat(each) for each in sampled)
-    sample = Shard(State(versions=versions, recent_signals=signals), urls, schemas.PLANNED.to_frame())
+    sample = Shard(State(versions=versions, recent_signals=signals), urls, schemas.AWAITED.to_frame())
 
     found, outages, tally = doings.find(contents, turns, tally, activity, settings, cycle)
     targets, passed = redirects.resolve(
@@ -121,10 +122,11 @@ def fit(
     tally = hosts.with_targets(tally, targets)
     verdicts = validators.verdicts(activity).join(prices.of_failures(activity), on="host", how="left")
     assessed = hosts.assess(tally, outages, verdicts, reads["source"], settings, cycle)
-    health = Health(assessed, outages, found, validators.rulings(activity), unhashed)
+    plans, reporting = followup.add_up(followed)
+    health = Health(hosts.with_silence(assessed, reporting), outages, found, validators.rulings(activity), unhashed)
 
     model = shards.once("fit", fitting.fit, _history(sample, health, passed, reads), cycle.as_of, cycle.length)
-    return Fit(health, groups, targets, passed, followup.add_up(followed), reads, sources(model.sources), model), sample
+    return Fit(health, groups, targets, passed, plans, reporting, reads, sources(model.sources), model), sample
 
 
 def _count(cycle: Cycle, unhashed: pl.Series, shards: int, shard: Shard) -> tuple[pl.DataFrame, ...]:
@@ -137,7 +139,7 @@ def _count(cycle: Cycle, unhashed: pl.Series, shards: int, shard: Shard) -> tupl
         edges,
         signals.filter(among(edges["source_key"])),
         stand_ins.searched(versions, urls.height * shards // 2),  # at least those that the true count will leave
-        followup.follow_up(shard.planned, urls, versions),
+        followup.follow_up(shard.planned, urls, versions, cycle),
     )
 
 
@@ -166,7 +168,7 @@ def score(shard: Shard, fit: Fit, settings: Settings, cycle: Cycle, budget: Budg
     urls = hosts.with_host(urls, fit.health.hosts)
     urls = life.with_state(urls, history.recent_signals, fit.health.incidents, cycle)
     urls = life.with_dates(urls, history.versions)
-    urls = followup.with_unreported(urls, shard.planned, fit.followup)
+    urls = followup.with_unreported(urls, shard.planned, fit.followup, cycle)
     urls = life.with_holds(urls, history.versions, cycle)
     urls = costs.with_validators(urls, settings.policy, cycle)
     urls = costs.with_costs(urls, fit.groups, budget.unit, settings.costs)
@@ -257,7 +259,8 @@ def _select(
     chosen = table.ranked(selection.select(candidates, demand, left, settings, cycle), fit.health.hosts, cycle)
     notes = [
         *warnings.about_the_log(tally, fit.groups, fit.followup, fit.health.unhashed_days, budget),
-        *warnings.about_the_hosts(tally, fit.health.hosts, cycle),
+        *alarms.about_the_hosts(fit.health.hosts, cycle),
+        *warnings.about_the_pages(tally),
         *warnings.about_the_spend(tally, demand, chosen, left, budget),
         *warnings.about_the_record(fit.sources, fit.model.sources),
         *warnings.about_the_settings(tally, demand, chosen, polling, settings, budget),

@@ -25,8 +25,8 @@ STORED: dict[Table, pl.Schema] = {
 KEYED: tuple[Table, ...] = ("fetches", "pages", "signals")
 # One row: a stored fetch that another row also tells of.
 REPEATS = schema_of({"row_id": pl.Int64})
-# One row: a visit of a published plan.
-PLANNED = _row(key=KEY, planned_at=TIME, audited=FLAG, p_changed=REAL)
+# One row: a visit of a published plan. Its time is up at `due_at`. It is `unheard` if its host was silent at the time.
+PLANNED = _row(key=KEY, planned_at=TIME, audited=FLAG, due_at=TIME, unheard=FLAG, **PLAN)
 
 # ── history ──
 OUTCOME = pl.Enum(
@@ -146,9 +146,18 @@ DESCRIBED |= _row(named=FLAG, objective=TEXT, max_age=SPAN, excluded=FLAG, state
 # One row: the target of a redirect, with what it takes over from the URL that leads to it.
 INHERITED = ("id", "page_type", "tier", "value", "render")
 REDIRECTS = _row(source_key=KEY, key=KEY, url=TEXT, **{name: FACTS[name] for name in INHERITED})
-# One row: an earlier plan. `predicted` is the number of changes that its audits were expected to find.
+# One row: a visit of an earlier plan, as a shard needs it. `known_fetch_at` is the URL's last fetch that the plan knew.
+AWAITED = _row(key=KEY, planned_at=TIME, audited=FLAG, p_changed=REAL, due_at=TIME, leased=FLAG, unheard=FLAG)
+AWAITED |= _row(known_fetch_at=TIME)
+# One row: an earlier plan. A visit is `reported` here if its URL has been fetched since, and `due` once its time is up.
+# `predicted` is the number of changes that its audits were expected to find.
 FOLLOWUP = _row(planned_at=TIME, planned=COUNT, reported=COUNT, audits=COUNT, predicted=REAL, variance=REAL)
-FOLLOWUP |= _row(observed=COUNT)
+FOLLOWUP |= _row(observed=COUNT, due=COUNT)
+# One row: a host's part of one. `heard` are the URLs of which the log has news since, if only of an older fetch.
+FOLLOWED = _row(**FOLLOWUP, host=TEXT, overdue=COUNT, heard=COUNT, revisits=COUNT, expected_millionths=COUNT)
+# One row: a host, with its last plan that is due, and the plans since there was any word of it.
+REPORTING = _row(host=TEXT, planned_at=TIME, due=COUNT, overdue=COUNT, silent_plans=COUNT, silent_visits=COUNT)
+REPORTING |= _row(expected_share=REAL, silent=FLAG)
 
 # ── health ──
 # One row: a page type of a host, with the sums of its sizes and prices, and the share of it that is sampled.
@@ -193,7 +202,7 @@ SCORES |= _row(source=TEXT, recall=REAL, precision=REAL, unread_days=REAL, arriv
 SCORES |= _row(age_days=REAL, last_gap_days=REAL, ratio_304=REAL) | WITH_HOST
 SCORES |= _row(state=TEXT, excused=FLAG, own_failures=REAL, chance=REAL, relook=FLAG, unconfirmed=FLAG)  # with_state
 SCORES |= _row(last_changed_at=TIME, gone_at=TIME)  # with_dates
-SCORES |= _row(unreported=pl.UInt32, planned_at=TIME)  # with_unreported
+SCORES |= _row(unreported=pl.UInt32, planned_at=TIME, in_flight=FLAG)  # with_unreported
 SCORES |= _row(held=TEXT, not_before=TIME)  # with_holds
 SCORES |= _row(if_none_match=TEXT, if_modified_since=TEXT, p_304=REAL)  # with_validators
 SCORES |= _row(expected_cost=REAL, full_cost=REAL, set_aside=REAL, page_bytes=REAL)  # with_costs

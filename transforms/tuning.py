@@ -16,6 +16,8 @@ MAX_REDIRECT_HOPS = 5  # the limit that RFC 2068 advised
 PLANS_FOLLOWED = 14  # two weeks of nights give the audits enough visits
 ACTIVITY_WINDOW = timedelta(days=90)  # three half-lives of what is known of validators
 AUDIT_SIGMAS, AUDIT_SHARE, AUDIT_CHANGES = 3, 0.1, 5  # a gap under any of these is chance, or too small to matter
+NEARLY = 0.9  # of a cycle, after which the next plan is on time: no schedule is exact
+SILENT_VISITS, SILENT_PROBES = 10, 3  # unreported, which a fetcher's filter seldom explains; and still sent to ask
 
 # ── health ──
 INCIDENT_SHARE, INCIDENT_PAGES = 0.8, 5  # of the good pages fetched that turn bad: dead links alone do not reach both
@@ -91,3 +93,11 @@ ARRIVAL_DAYS, USUAL_ARRIVALS = (
 RECORD_RECALL = 0.5  # under which a listing is not the record: just below what is believed before any audit
 DEPENDABLE = 0.75  # of this cycle's room for maximum ages is counted on in later cycles
 SMALLEST_RESERVED = 10  # visits: a smaller budget has no room for a reserve of less than one visit
+
+# ── checks ── benchmarks/false_alarms.py measures them.
+STALE_CYCLES, STALE_AT_LEAST = 2.5, timedelta(hours=1)  # with no fetch: two runs were missed, where one may be late
+LARGE_HOST = 0.01  # of the URLs, from which a host's trouble is an error
+UNREPORTED_SHARE = 0.25  # of visits: more than a fetcher's deadline or filter usually leaves
+OVERSPENT, FAR_OVERSPENT, OVERSPENT_VISITS = 1.2, 2, 10  # times the budget, and visits: beyond redirects and big pages
+USUAL_DAYS, JUMP_DAYS, JUMP_VISITS = timedelta(days=28), 7, 30  # what is usual takes each weekday, with enough visits
+JUMP_SIGMAS, JUMP_ANGLE = 4, 0.25  # beyond chance, and as much as from 10% to 29% or from 50% to 74%

@@ -6,13 +6,20 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from recrawl.errors import RecrawlError
     from recrawl.fetcher.hashing import hash_record
+    from recrawl.library import Home
     from recrawl.planner import Planner
     from recrawl.settings import Settings
 
-__all__ = ["Planner", "RecrawlError", "Settings", "hash_record"]
+__all__ = ["Home", "Planner", "RecrawlError", "Settings", "hash_record"]
 
 # Imported on first use, so that `recrawl --help` does not wait for Polars.
-_MODULES = {"Planner": "planner", "RecrawlError": "errors", "Settings": "settings", "hash_record": "fetcher.hashing"}
+_MODULES = {
+    "Home": "library",
+    "Planner": "planner",
+    "RecrawlError": "errors",
+    "Settings": "settings",
+    "hash_record": "fetcher.hashing",
+}
 
 
 def __dir__() -> list[str]:

@@ -17,6 +17,10 @@ class TransientError(RecrawlError):
     """A failure that may pass by itself, such as a held lock. Flows retry these."""
 
 
+class CheckError(RecrawlError):
+    """A run did its work, and its checks found an error."""
+
+
 @contextmanager
 def writing(path: object) -> Iterator[None]:
     """Name the path if the disk fills up. A failed write knows none, and Polars keeps only the text of the error."""

@@ -3,15 +3,16 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from functools import partial
 from typing import ParamSpec, TypeVar
 
 import polars as pl
 
 from recrawl.budget import Budget
-from recrawl.errors import RecrawlError
 from recrawl.readers.conform import conform
+from recrawl.readers.frames import Data, as_frame
+from recrawl.readers.times import as_time
 from recrawl.settings import Settings
 from recrawl.sources.catalog import Known
 from recrawl.sources.schedule import sources_of
@@ -25,7 +26,7 @@ from recrawl.transforms.history.thinning import reads_of
 from recrawl.transforms.pipeline import Fit, Shard
 from recrawl.transforms.plan import scores
 from recrawl.transforms.plan.allowance import Afforded
-from recrawl.transforms.schemas import ACTIVITY, KEYED, PLANNED, STORED
+from recrawl.transforms.schemas import ACTIVITY, AWAITED, KEYED, STORED
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -45,7 +46,7 @@ class _InMemory:
 
 
 class Planner:
-    """Takes in fetches, pages and signals as Polars frames, and plans from them as a home would.
+    """Takes in fetches, pages and signals as tables in memory, and plans from them as a home would.
 
     It does not remember its own plans, so each call of `plan` is a what-if. Warnings go to the `recrawl` logger.
     """
@@ -59,13 +60,13 @@ class Planner:
 
     def observe(
         self,
-        fetches: pl.DataFrame | None = None,
+        fetches: Data | None = None,
         *,
-        pages: pl.DataFrame | None = None,
-        signals: pl.DataFrame | None = None,
+        pages: Data | None = None,
+        signals: Data | None = None,
     ) -> pl.DataFrame:
         """Add rows, in any order. Returns those that could not be used: their table, line, reason and content."""
-        given: dict[Table, pl.DataFrame | None] = {"fetches": fetches, "pages": pages, "signals": signals}
+        given: dict[Table, Data | None] = {"fetches": fetches, "pages": pages, "signals": signals}
         batches = [self._conform(frame, table) for table, frame in given.items() if frame is not None]
         batches += [Batch("reads", reads_of(batch.rows)) for batch in batches if batch.table == "signals"]
         new, rows = {}, self._rows
@@ -79,7 +80,7 @@ class Planner:
         self._record |= {table: self._record[table].vstack(frame) for table, frame in new.items()}
         return self._rejects(batches)
 
-    def plan(self, as_of: datetime | None = None, budget: float | str | None = None) -> pl.DataFrame:
+    def plan(self, as_of: date | str | None = None, budget: float | str | None = None) -> pl.DataFrame:
         """The plan table for the cycle that starts at `as_of` (default: now). `budget` defaults to the setting."""
         settings, given = self._settings, self._settings.spending(budget)
         shards, fit, sample, cycle, activity = self._fit(as_of)
@@ -94,7 +95,7 @@ class Planner:
                 log.warning(warning)
         return made.visits
 
-    def stats(self, as_of: datetime | None = None, budget: float | str | None = None) -> pl.DataFrame:
+    def stats(self, as_of: date | str | None = None, budget: float | str | None = None) -> pl.DataFrame:
         """A row of `url_stats` for each known URL. `revisit_hours` is null without a budget."""
         settings, (shards, fit, sample, cycle, activity) = self._settings, self._fit(as_of)
         given, prices = Budget(0), {}
@@ -108,8 +109,8 @@ class Planner:
         scored = scores.with_revisits(scored, prices, settings.policy, cycle.length)
         return scored.select(URL_STATS.names()).cast(URL_STATS).sort("url")
 
-    def _fit(self, as_of: datetime | None) -> tuple[_InMemory, Fit, Shard, Cycle, pl.DataFrame]:
-        cycle = Cycle(in_utc(as_of or datetime.now(UTC)), self._settings.cycle)
+    def _fit(self, as_of: date | str | None) -> tuple[_InMemory, Fit, Shard, Cycle, pl.DataFrame]:
+        cycle = Cycle(in_utc(as_time(as_of) or datetime.now(UTC)), self._settings.cycle)
         state, activity = self._state_at(cycle.as_of)
         activity = activity.filter(pl.col("day") >= pl.col("day").max() - tuning.ACTIVITY_WINDOW)
         reads = fold.distinct_reads(self._record["reads"].filter(pl.col("read_at") <= cycle.as_of))
@@ -120,7 +121,7 @@ class Planner:
         return shards, *pipeline.fit(shards, self._settings, cycle, activity, reads, sources), cycle, activity
 
     def _shards(self, state: State) -> _InMemory:
-        return _InMemory(Shard(state, describe(state, self._settings), PLANNED.to_frame()))
+        return _InMemory(Shard(state, describe(state, self._settings), AWAITED.to_frame()))
 
     def _state_at(self, as_of: datetime) -> tuple[State, pl.DataFrame]:
         newest = self._state.urls.select(pl.max_horizontal("last_fetched_at", "signalled_at").max()).item()
@@ -136,10 +137,8 @@ class Planner:
     def _recall(self, table: Table, keys: pl.Series, since: datetime | None) -> pl.DataFrame:
         return self._record[table].filter(among(keys), pl.col(TIME_COLUMN[table]) >= since if since else True)
 
-    def _conform(self, frame: pl.DataFrame, table: Table) -> Batch:
-        if not isinstance(frame, pl.DataFrame | pl.LazyFrame):
-            raise RecrawlError(f"{table} must be a Polars frame, not {type(frame).__name__}")
-        return conform(frame.collect() if isinstance(frame, pl.LazyFrame) else frame, table, self._settings.ingest)
+    def _conform(self, data: Data, table: Table) -> Batch:
+        return conform(as_frame(data, table), table, self._settings.ingest)
 
     @staticmethod
     def _rejects(batches: list[Batch]) -> pl.DataFrame:

@@ -184,6 +184,9 @@ PLAN_STATS = schema_of(
         "freshness": pl.Float64,
     }
 )
+CHECKS = schema_of(
+    {"as_of": TIME, "name": pl.String, "severity": pl.String, "subject": pl.String, "message": pl.String}
+)
 
 Table = Literal["fetches", "pages", "signals", "reads"]
 SCHEMAS: dict[Table, pl.Schema] = {"fetches": FETCHES, "pages": PAGES, "signals": SIGNALS, "reads": READS}

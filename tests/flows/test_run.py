@@ -51,7 +51,27 @@ def test_a_run_is_a_task_per_step_and_says_what_plan_says(api, cli, tmp_path):
     assert names == Counter([*once, "report", *["fold", "count", "sample", "score"] * shards])
     artifact = httpx.get(f"{api}/artifacts/recrawl-plan/latest").json()
     assert artifact["flow_run_id"] == run["id"]
-    assert f"Planned {BUDGET} visits" in artifact["data"] and "\n    warning: not ingested" in artifact["data"]
+    assert f"Planned {BUDGET} visits" in artifact["data"] and "\n    error: not ingested" in artifact["data"]
+
+
+def test_each_finding_is_an_event_and_an_error_can_fail_the_run(api, cli, tmp_path):
+    new_home(tmp_path, days=[30], urls=50)
+    (tmp_path / "recrawl.toml").write_text('fail_on_error = true\nbudget = 9\n[ingest]\nfetches = ["logs"]')
+    (bad := tmp_path / "logs" / "bad.csv").write_text("address,when\n*a*,b\n")
+    assert cli("run", "--as-of", AS_OF, ok=False).returncode == 3
+    assert latest(tmp_path).height == 9 and (failed := last_run(api))["state_type"] == "FAILED"
+    asked = {"event": {"prefix": ["recrawl.check."]}, "resource": {"id": [f"recrawl.home.{tmp_path}"]}}
+    [event] = eventually(lambda: httpx.post(f"{api}/events/filter", json={"filter": asked}).json()["events"])
+    assert (event["event"], event["payload"]["subject"]) == ("recrawl.check.error.bad_file", str(bad))
+
+    cli("run", "--as-of", "2024-03-31T12:00")
+    assert httpx.get(f"{api}/artifacts/recrawl-plan/latest").json()["flow_run_id"] == failed["id"]
+
+
+def test_every_parameter_is_described_to_prefect():
+    from recrawl.flows.nightly import nightly
+
+    assert all(each["description"] for each in nightly.parameters.properties.values())
 
 
 def test_a_held_lock_is_named_and_waited_for(api, tmp_path):

@@ -111,6 +111,16 @@ def assess(
     return _limited(hosts, settings, cycle).select(HOSTS.names()).sort("host")
 
 
+def with_silence(hosts: pl.DataFrame, reporting: pl.DataFrame) -> pl.DataFrame:
+    """Cap the hosts whose worker has stopped reporting. Their pages only grow staler, and would take the whole plan."""
+    col = pl.col
+    if (silent := reporting.filter("silent")).is_empty():
+        return hosts
+    most = pl.when(col("silent_plans") > 1).then(col("due") // 2).otherwise("due").clip(tuning.SILENT_PROBES)
+    hosts = hosts.join(silent.select("host", most=most), on="host", how="left", maintain_order="left")
+    return hosts.with_columns(cap=pl.min_horizontal("cap", "most")).drop("most")
+
+
 def with_targets(tally: pl.DataFrame, redirects: pl.DataFrame) -> pl.DataFrame:
     """The targets of redirects may be new URLs, on new hosts."""
     return add_tallies([tally, redirects.select(host=host(pl.col("url")), urls=1)]) if redirects.height else tally

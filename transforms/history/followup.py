@@ -1,58 +1,120 @@
-"""What became of earlier plans: whether their visits were reported, and whether their audits went as predicted."""
+"""What became of earlier plans: whether their visits were reported, and whether their audits went as predicted.
+
+Planning asks only whether a URL has been fetched since. The view `plans` says which visit each fetch answered.
+"""
+
+from datetime import timedelta
 
 import polars as pl
 
 from recrawl.tables import TIME
 from recrawl.transforms import tuning
-from recrawl.transforms.schemas import FOLLOWUP
+from recrawl.transforms.cycle import Cycle
+from recrawl.transforms.schemas import FOLLOWED, FOLLOWUP, REPORTING
+
+_UNFETCHED = (pl.col("last_fetched_at") < pl.col("planned_at")).fill_null(True)
 
 
-def follow_up(planned: pl.DataFrame, urls: pl.DataFrame, versions: pl.DataFrame) -> pl.DataFrame:
-    """One shard's share of each earlier plan."""
-    if planned.is_empty():
-        return FOLLOWUP.to_frame()
+def lease_end(lease: timedelta) -> pl.Expr:
+    """A visit that is put off has its whole lease from then."""
+    return pl.max_horizontal("planned_at", "not_before") + lease
+
+
+def awaited(planned: pl.LazyFrame, lease: timedelta | None) -> pl.LazyFrame:
+    """AWAITED, from PLANNED. Today's lease counts, so that shortening it frees the visits that are out."""
     col = pl.col
-    rows = planned.join(urls.select("key", "last_fetched_at"), on="key", how="left")
-    counts = rows.group_by("planned_at").agg(
-        planned=pl.len(), reported=(col("last_fetched_at") >= col("planned_at")).sum()
+    return planned.filter(col("lane").ne_missing("source")).select(
+        "key",
+        "planned_at",
+        "audited",
+        "p_changed",
+        due_at=lease_end(lease) if lease else pl.coalesce("due_at", "planned_at"),
+        leased=pl.lit(lease is not None),
+        unheard=col("unheard").fill_null(False),
+        known_fetch_at="last_fetched_at",
     )
+
+
+def follow_up(planned: pl.DataFrame, urls: pl.DataFrame, versions: pl.DataFrame, cycle: Cycle) -> pl.DataFrame:
+    """One shard's share of FOLLOWED."""
+    if planned.is_empty():
+        return FOLLOWED.to_frame()
+    col = pl.col
+    rows = planned.join(urls.select("key", "host", "last_fetched_at"), on="key", how="left")
     # The first visit after a plan either lies in a version that was under way, or opens a new one.
     first = planned.filter("audited").join(versions, on="key").filter(col("last_at") >= col("planned_at"))
     first = first.filter(col("first_at") == col("first_at").min().over("key", "planned_at"))
-    judged = first.with_columns(found=pl.when(col("first_at") < col("planned_at")).then(False).otherwise("changed"))
-    audits = (
-        judged.drop_nulls("found")
-        .group_by("planned_at")
+    found = pl.when(col("first_at") < col("planned_at")).then(False).otherwise("changed")
+    rows = rows.join(first.select("key", "planned_at", found=found), on=["key", "planned_at"], how="left")
+
+    due, judged, chance = col("due_at") <= cycle.now, col("found").is_not_null(), col("p_changed")
+    revisit = col("known_fetch_at").is_not_null()
+    counts = {
+        "planned": pl.lit(1),
+        "reported": ~_UNFETCHED,
+        "due": due,
+        "overdue": due & _UNFETCHED,
+        "audits": judged,
+        "predicted": judged * chance,
+        "variance": judged * chance * (1 - chance),
+        "observed": col("found"),
+        "heard": col("last_fetched_at").ne_missing(col("known_fetch_at")),
+        "revisits": revisit,
+        "expected_millionths": (revisit * chance * 1e6).cast(pl.Int64),
+    }
+    return rows.select("planned_at", "host", **counts).group_by("planned_at", "host").sum().cast(FOLLOWED)
+
+
+def add_up(shares: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """FOLLOWUP, and REPORTING."""
+    col = pl.col
+    if shares.is_empty():
+        return FOLLOWUP.to_frame(), REPORTING.to_frame()
+    rows = shares.group_by("planned_at", "host").sum().sort("planned_at", "host")
+    plans = rows.drop("host").group_by("planned_at").sum().sort("planned_at")
+    # Where nothing at all was heard, the logs are late, which is no fault of one host's worker.
+    rows = rows.join(plans.filter(col("heard") > 0), on="planned_at", how="semi", maintain_order="left")
+    last_heard = col("planned_at").filter(col("heard") > 0).max().over("host")
+    rows = rows.drop_nulls("host").with_columns(silent=(col("planned_at") > last_heard).fill_null(True))
+    of_hosts = (
+        rows.filter(col("due") > 0)
+        .group_by("host")
         .agg(
-            audits=pl.len(),
-            predicted=col("p_changed").sum(),
-            variance=(col("p_changed") * (1 - col("p_changed"))).sum(),
-            observed=col("found").sum(),
+            col("planned_at", "due", "overdue").last(),
+            silent_plans=col("silent").sum().cast(pl.Int64),
+            silent_visits=(col("silent") * col("due")).sum(),
+            expected_share=pl.when(col("revisits").last() > 0).then(
+                (col("expected_millionths") / 1e6 / col("revisits")).last()
+            ),
         )
     )
-    return counts.join(audits, on="planned_at", how="left").cast(FOLLOWUP).fill_null(0)
-
-
-def add_up(shares: pl.DataFrame) -> pl.DataFrame:
-    return shares.group_by("planned_at").sum().sort("planned_at")
+    silent = col("silent_visits") >= tuning.SILENT_VISITS
+    return plans.select(FOLLOWUP.names()), of_hosts.with_columns(silent=silent).cast(REPORTING).sort("host")
 
 
 def logs_are_late(followup: pl.DataFrame) -> bool:
-    """Nothing of the last plan has been reported, so silence says nothing about any one URL."""
-    return not followup.is_empty() and followup.sort("planned_at")["reported"][-1] == 0
+    """Nothing has been reported of the last plan that is due, so silence says nothing about any one URL."""
+    return followup.filter(pl.col("due") > 0)["reported"].last() == 0
 
 
-def with_unreported(urls: pl.DataFrame, planned: pl.DataFrame, followup: pl.DataFrame) -> pl.DataFrame:
-    """Add how many plans since its last fetch asked for each URL in vain, and the last of them."""
-    if planned.is_empty() or logs_are_late(followup):
-        return urls.with_columns(unreported=pl.lit(0, pl.UInt32), planned_at=pl.lit(None, TIME))
-    carried_out = followup.filter(pl.col("reported") > 0)["planned_at"]
-    rows = planned.filter(pl.col("planned_at").is_in(carried_out.implode()))
-    rows = rows.join(urls.select("key", "last_fetched_at"), on="key")
-    rows = rows.filter((pl.col("last_fetched_at") < pl.col("planned_at")).fill_null(True))
-    counts = rows.group_by("key").agg(pl.col("planned_at").max(), unreported=pl.len())
+def unheard(followup: pl.DataFrame, reporting: pl.DataFrame) -> pl.Expr:
+    """Whether a visit goes to a host that is not reporting. Should it be lost too, its URL is not to blame."""
+    return pl.col("host").is_in(reporting.filter("silent")["host"].implode()) | logs_are_late(followup)
+
+
+def with_unreported(urls: pl.DataFrame, planned: pl.DataFrame, followup: pl.DataFrame, cycle: Cycle) -> pl.DataFrame:
+    """Add how many plans since its last fetch asked for each URL in vain, the last of them, and any lease."""
+    col = pl.col
+    if planned.is_empty():
+        return urls.with_columns(unreported=pl.lit(0, pl.UInt32), planned_at=pl.lit(None, TIME), in_flight=False)
+    carried_out = followup.filter(col("reported") > 0, not logs_are_late(followup))["planned_at"]
+    rows = planned.join(urls.select("key", "last_fetched_at"), on="key", how="left").filter(_UNFETCHED)
+    due = col("due_at") <= cycle.now
+    in_vain = due & ~col("unheard") & col("planned_at").is_in(carried_out.implode())
+    rows = rows.select("key", "planned_at", in_vain=in_vain, in_flight=col("leased") & ~due)
+    counts = rows.group_by("key").agg(col("planned_at").max(), col("in_flight").any(), unreported=col("in_vain").sum())
     return urls.join(counts, on="key", how="left", maintain_order="left").with_columns(
-        pl.col("unreported").fill_null(0)
+        col("unreported").fill_null(0), col("in_flight").fill_null(False)
     )
 
 

@@ -72,6 +72,7 @@ def with_holds(urls: pl.DataFrame, versions: pl.DataFrame, cycle: Cycle) -> pl.D
         "it has moved for good": dead & is_permanent(),
         "it redirects for now": dead,
         "it has been fetched in this cycle": col("last_fetched_at") >= cycle.starts if cycle.resumes else False,
+        "an earlier visit is in flight": col("in_flight"),
         "its host asked for a pause (Retry-After)": col("held_until") >= cycle.ends,
         "its host may have no more visits": col("cap") == 0,
         "its fetches keep failing": _backing_off(col("own_failures"), col("last_fetched_at"), cycle),

@@ -1,4 +1,4 @@
-"""What a user should be told about a plan."""
+"""The checks of a plan: what it rests on, what it leaves out, and the settings that it cannot meet."""
 
 from collections.abc import Iterator
 
@@ -9,9 +9,7 @@ from recrawl.checks import Check
 from recrawl.errors import suggest
 from recrawl.settings import Settings
 from recrawl.tables import RAW_BYTES
-from recrawl.transforms import tuning
-from recrawl.transforms.cycle import Cycle
-from recrawl.transforms.history.followup import audit_warning, logs_are_late
+from recrawl.transforms.history.followup import audit_warning
 from recrawl.transforms.plan.reads import misses_changes
 from recrawl.transforms.plan.scores import kept_fresh
 from recrawl.words import counted
@@ -65,21 +63,11 @@ def about_the_log(
         )
     if budget.unit == "bytes" and not (groups["plain_bytes_known"] + groups["rendered_bytes_known"]).sum():
         yield Check("no_sizes", "the log gives no sizes in bytes, so every cost is a guess")
-    if logs_are_late(followup):
-        yield Check(
-            "late_logs",
-            "no fetch of the last plan has been reported: the logs may be late. No URL is backed off for it",
-        )
     if gap := audit_warning(followup):
         yield Check("audits", gap)
 
 
-def about_the_hosts(tally: pl.DataFrame, hosts: pl.DataFrame, cycle: Cycle) -> Iterator[Check]:
-    for host, until in hosts.filter(pl.col("held_until") >= cycle.ends).select("host", "held_until").iter_rows():
-        message = f"{host} gets no visits: it asked for a pause (Retry-After) until {until:%F %R} UTC"
-        yield Check("host_paused", message, host)
-    for host in hosts.filter(pl.col("health") < tuning.SICK_BELOW).sort("health", "host")["host"]:
-        yield Check("host_unwell", f"{host} is unwell, and gets few visits", host)
+def about_the_pages(tally: pl.DataFrame) -> Iterator[Check]:
     if missing := int(tally["incident"].sum()):
         yield Check("pages_missing", f"{counted(missing, 'page')} went missing in a host-wide incident: not retired")
     if soft := tally["soft_404"].sum():

@@ -13,7 +13,7 @@ import typer
 from recrawl.cli import exporting, fetching, inspecting, planning, record, reporting, running, sources
 from recrawl.cli.common import Warnings, err, say
 from recrawl.cli.memory import reuse_memory
-from recrawl.errors import RecrawlError
+from recrawl.errors import CheckError, RecrawlError
 from recrawl.words import printable
 
 app = typer.Typer(
@@ -49,4 +49,4 @@ def main() -> None:
         app(prog_name="recrawl")
     except (RecrawlError, OSError) as error:
         err.print(f"error: {printable(error)}", style="red")
-        sys.exit(1)
+        sys.exit(inspecting.CHECK_FAILED if isinstance(error, CheckError) else 1)

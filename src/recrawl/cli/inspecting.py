@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from recrawl.cli.common import HomeOption, Location, place, say, show_table, warn
+from recrawl.cli.record import time_option
 from recrawl.errors import RecrawlError, suggest
-from recrawl.words import printable, printable_json
+from recrawl.words import counted, printable, printable_json
 
 if TYPE_CHECKING:
     from recrawl.home.folder import Home
 
 app = typer.Typer()
+CHECK_FAILED = 3
 
 Format = Literal["table", "csv", "json", "jsonl", "parquet"]
 _ENDINGS: dict[str, Format] = {".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
@@ -94,7 +96,39 @@ def _answer(home: "Home", sql: str, format: str, out: Location | None) -> None:
 
 
 @app.command()
-def explain(url: Annotated[str, typer.Argument(help="A URL of the crawl.")], home: HomeOption = Path()) -> None:
+def check(home: HomeOption = Path()) -> None:
+    """Show what the latest run's checks found.
+
+    Exits with 3 if there is an error among them.
+    """
+    from recrawl.home.folder import Home
+    from recrawl.steps import checking
+
+    as_of, rows = checking.latest(Home.open(home))
+    if as_of is None and rows.is_empty():
+        raise RecrawlError("there is no run to check yet: make a plan with `recrawl plan`")
+    errors = rows.filter(severity="error").height
+    run = f"The run as of {as_of:%F %R} UTC" if as_of else "There is no plan yet, and the run"
+    say(
+        f"{run} found {counted(errors, 'error')} and {counted(rows.height - errors, 'warning')}"
+        if rows.height
+        else f"{run} passed every check",
+        style="bold",
+    )
+    for each in checking.as_checks(rows):
+        say(f"{each.severity} {each.name}: {each.message}", style="red" if each.severity == "error" else "yellow")
+    if errors:
+        raise typer.Exit(CHECK_FAILED)
+
+
+@app.command()
+def explain(
+    url: Annotated[str, typer.Argument(help="A URL of the crawl.")],
+    as_of: Annotated[
+        str | None, typer.Option(help="Work it out as at this time.", show_default="the last plan")
+    ] = None,
+    home: HomeOption = Path(),
+) -> None:
     """Show why a URL is in or out of the plan.
 
     With its history, its estimated rate and each factor of its score.
@@ -105,7 +139,7 @@ def explain(url: Annotated[str, typer.Argument(help="A URL of the crawl.")], hom
 
     opened = Home.open(home)
     losses.refuse(opened.lost())
-    explanation = explain_url(opened, url)
+    explanation = explain_url(opened, url, time_option(as_of))
     say(explanation.url, style="bold")
     say(explanation.verdict)
     for title, facts in explanation.sections.items():

@@ -45,20 +45,25 @@ def plan(
     out: OutOption = None,
     remaining: RemainingOption = False,
     target: TargetOption = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the summary, and leave the home as it is.")] = False,
     home: HomeOption = Path(),
 ) -> None:
     """Write the next cycle's ranked plan."""
     from recrawl.fetcher.journal import take_in_journal
     from recrawl.home.folder import Home
+    from recrawl.steps.checking import enforce
     from recrawl.steps.planning import Request, make_plan
     from recrawl.steps.runner import Runner
 
     opened = Home.open(home)
     request = Request(budget, time_option(as_of), policy, out, remaining, target)
     with working("plan") as tell:
-        take_in_journal(opened)
-        summary = make_plan(opened, request, Runner(opened.settings.compute, tell))
+        if not dry_run:
+            take_in_journal(opened)
+        summary = make_plan(opened, request, Runner(opened.settings.compute, tell), dry_run=dry_run)
     show_summary(summary)
+    if summary.published:
+        enforce(opened)
 
 
 def show_summary(summary: "Summary") -> None:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
+from recrawl.checks import Check
 from recrawl.errors import RecrawlError, suggest
 from recrawl.fetcher.allowance import Allowance
 from recrawl.fetcher.bodies import Bodies
@@ -18,6 +19,7 @@ from recrawl.fetcher.visits import IS_SOURCE, PlanFile, visits
 from recrawl.home.folder import Home
 from recrawl.settings import allowing_private
 from recrawl.settings.fetching import Fetch
+from recrawl.steps import checking
 from recrawl.storage.places import Place
 from recrawl.transforms.history.pages import stated_credits
 from recrawl.transforms.history.urls import host
@@ -69,6 +71,7 @@ def fetch_plan(
     summary.warnings += summary.alike()
     if (header := settings.fetch.credits_header) and summary.outcomes["downloaded"] and not summary.charges_stated:
         summary.warnings.append(f"fetch.credits_header: no response gave a number in {header}, so no charge is logged")
+    checking.tell(home, [Check("odd_fetch", warning) for warning in summary.warnings])
     return summary
 
 

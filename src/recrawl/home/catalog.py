@@ -15,7 +15,7 @@ from recrawl.home.parts import SCHEMAS, folder, on_disk
 from recrawl.settings.planning import Costs
 from recrawl.storage.places import Place
 
-MARTS = ("spend", "host_days", "days", "waste")  # each after those that it reads
+MARTS = ("audits", "spend", "host_days", "days", "waste")  # each after those that it reads
 
 
 def script(root: Place, costs: Costs, reading: Literal["committed", "following"]) -> str:

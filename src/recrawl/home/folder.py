@@ -27,6 +27,7 @@ class Change:
 
     def __init__(self, root: Place, manifest: Manifest, settings: Settings) -> None:
         self.root, self.manifest, self.settings = root, manifest, settings
+        self.abandoned = False  # for work that only looks
 
     @property
     def parts(self) -> Parts:
@@ -127,7 +128,9 @@ class Home:
                 if not repairing:
                     upgrade(self.root, change.manifest, self.settings.ingest)
                 yield change
-                if change.manifest != before:
+                if change.abandoned:
+                    self._sweep()
+                elif change.manifest != before:
                     change.manifest.previous = [part.name for part in before.parts]
                     now = change.manifest.committed_at = datetime.now(UTC)
                     dropped = set(change.manifest.previous) - {part.name for part in change.manifest.parts}

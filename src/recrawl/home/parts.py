@@ -21,7 +21,7 @@ from pydantic import BaseModel, ConfigDict
 
 from recrawl.storage.places import Place, listing, scan_parquet, write_whole
 from recrawl.storage.remote import Remote
-from recrawl.tables import HOST_STATS, PLAN, PLAN_STATS, REJECTS, SOURCE_STATS, URL_STATS, schema_of
+from recrawl.tables import CHECKS, HOST_STATS, PLAN, PLAN_STATS, REJECTS, SOURCE_STATS, URL_STATS, schema_of
 from recrawl.transforms import schemas
 from recrawl.transforms.history.state import State, within
 from recrawl.transforms.schemas import FOLLOWUP, PLANNED, REPEATS, ROW_BITS, STORED
@@ -32,6 +32,7 @@ RECORD: dict[str, pl.Schema] = {
     "planned": PLANNED,
     "changes": schemas.FEED,
     "plan_stats": PLAN_STATS,
+    "checks": CHECKS,
 }
 STATE = {
     "urls": schemas.URLS,

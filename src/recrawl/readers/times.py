@@ -1,6 +1,6 @@
 """Times as logs and people write them, in UTC."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import NamedTuple
 
 import polars as pl
@@ -55,6 +55,15 @@ def parse_time(text: str) -> datetime:
     if not isinstance(time, datetime) or not EARLIEST <= time <= LATEST:
         raise RecrawlError(f"{text!r} is not a time such as 2024-05-20 or 2024-05-20T06:00:00Z")
     return time.astimezone(UTC)
+
+
+def as_time(given: date | str | None) -> datetime | None:
+    """A time that a program passed: a datetime, a date, or text as on the command line."""
+    if not isinstance(given, date | str | None):
+        raise RecrawlError(f"{given!r} is not a time: as_of takes a datetime, or text such as 2024-05-20T06:00:00Z")
+    if isinstance(given, datetime):
+        return datetime.fromisoformat(given.isoformat())  # those of pandas and Pendulum have sums of their own
+    return None if given is None else parse_time(str(given))
 
 
 def as_http_date(text: pl.Series, settings: Ingest, beside: pl.Series | None = None) -> pl.Series:

@@ -19,7 +19,8 @@ from recrawl.settings.running import Compute, Storage
 from recrawl.settings.sources import Source
 from recrawl.storage.places import Place
 
-_UNGROUPED = ("budget", "target", "first_day", "cycle", "objective", "policy", "min_gain", "sources")
+_UNGROUPED: tuple[str, ...] = ("budget", "target", "first_day", "cycle", "objective", "policy", "min_gain", "sources")
+_UNGROUPED += ("lease", "fail_on_error")
 _SYNTAX_HINTS = {
     ("Unescaped '\\'", "Invalid hex"): BACKSLASHES,
     ("Invalid value", "Expected newline"): 'text needs plain quotes, as in budget = "2GB"',
@@ -37,6 +38,8 @@ class Settings(Section):
     objective: Objective = "freshness"
     policy: Policy = "auto"
     min_gain: Annotated[float, Field(ge=0)] = 0.0
+    lease: Duration | None = None
+    fail_on_error: bool = False
     ingest: Ingest = Ingest()
     tiers: dict[str, Tier] = Field(default_factory=dict)
     rules: tuple[Rule, ...] = ()

@@ -9,7 +9,10 @@ import polars as pl
 from recrawl.budget import Budget, describe
 from recrawl.errors import RecrawlError
 from recrawl.home.folder import Home
+from recrawl.home.manifest import Manifest
 from recrawl.home.parts import Keys, Parts
+from recrawl.steps.planning import Request, draft
+from recrawl.steps.runner import Runner
 from recrawl.transforms.health.validators import outcomes
 from recrawl.transforms.history.fold import in_order
 from recrawl.transforms.history.urls import identify
@@ -28,19 +31,39 @@ class Explanation:
     tables: dict[str, pl.DataFrame]
 
 
-def explain(home: Home, given: str) -> Explanation:
-    """As of the last plan or what-if."""
+def explain(home: Home, given: str, as_of: datetime | None = None) -> Explanation:
+    """As of the last plan or what-if or, given a time, by a plan that is made for the purpose and not kept."""
     url, key = identify(pl.Series([given])).row(0)
     if url is None:
         raise RecrawlError(f"{given!r} is not an http or https URL")
-    manifest, keys = home.manifest, (key, key)
+    if as_of is None:
+        return _explain(home, home.manifest, url, (key, key), None)
+    with home.changing() as change:
+        change.abandoned = True
+        draft(home, change, Request(_budget_at(home, as_of), as_of), Runner(home.settings.compute))
+        return _explain(home, change.manifest, url, (key, key), as_of)
+
+
+def _budget_at(home: Home, as_of: datetime) -> str | None:
+    """That of the plan then in force. Before any, the setting, or else that of the first plan."""
+    plans = home.scan("plan_stats").sort("as_of", maintain_order=True).collect()
+    plan = plans.filter(pl.col("as_of") <= as_of).tail(1)
+    if plan.is_empty() and not (home.settings.budget or home.settings.target):
+        plan = plans.head(1)
+    rows = plan.select("budget", "budget_unit").rows()
+    return next((f"{amount:.{0 if unit == 'requests' else 6}f} {unit}" for amount, unit in rows), None)
+
+
+def _explain(home: Home, manifest: Manifest, url: str, keys: Keys, until: datetime | None) -> Explanation:
     parts = Parts(home.root, tuple(manifest.parts))
-    tables = {"Latest fetches": _fetches(parts, keys), "Latest signals": _signals(parts, keys)}
+    tables = {"Latest fetches": _fetches(parts, keys, until), "Latest signals": _signals(parts, keys, until)}
     tables = {title: rows for title, rows in tables.items() if rows.height}
     score = _one(parts.scan("scores", keys))
     if score is None:
         if _one(parts.scan("urls", keys)) is None:
             raise RecrawlError(f"{url} is not known to this home; `www.`, the scheme and a final slash all matter")
+        if until:
+            return Explanation(url, f"Not known yet at {until:%F %R} UTC.", {}, tables)
         return Explanation(
             url, "Not scored yet: no plan has been made since it came in. Run `recrawl plan`.", {}, tables
         )
@@ -124,8 +147,9 @@ def _factors(score: Row, host: Row, budget: Budget, visit: Row | None) -> dict[s
     }
 
 
-def _fetches(parts: Parts, keys: Keys) -> pl.DataFrame:
+def _fetches(parts: Parts, keys: Keys, until: datetime | None) -> pl.DataFrame:
     fetches, _ = in_order(parts.scan("fetches", keys).collect())
+    fetches = fetches.filter(pl.col("fetched_at") <= until) if until else fetches
     if fetches.is_empty():
         return fetches
     rows = fetches.select(
@@ -140,8 +164,9 @@ def _fetches(parts: Parts, keys: Keys) -> pl.DataFrame:
     return _filled(rows.tail(ROWS_SHOWN))
 
 
-def _signals(parts: Parts, keys: Keys) -> pl.DataFrame:
-    rows = parts.scan("recent_signals", keys).sort("seen_at", "source").tail(ROWS_SHOWN).collect()
+def _signals(parts: Parts, keys: Keys, until: datetime | None) -> pl.DataFrame:
+    known = parts.scan("recent_signals", keys).filter(pl.col("seen_at") <= until if until else True)
+    rows = known.sort("seen_at", "source").tail(ROWS_SHOWN).collect()
     return _filled(rows.drop("key").with_columns(pl.col("seen_at", "lastmod").dt.strftime("%F %R")))
 
 

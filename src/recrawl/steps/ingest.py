@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from recrawl.checks import Check, Severity
 from recrawl.errors import RecrawlError, TransientError
 from recrawl.home.folder import Change, Home
 from recrawl.home.manifest import Ingested, Span
@@ -23,7 +24,7 @@ from recrawl.readers.finding import find
 from recrawl.readers.identifier import Identifier
 from recrawl.readers.live import LiveTable, read_news
 from recrawl.readers.table import ends_continued, read_table
-from recrawl.steps import folding, signals, storing, upkeep
+from recrawl.steps import checking, folding, signals, storing, upkeep
 from recrawl.steps.following import Follower
 from recrawl.steps.ledger import Ledger
 from recrawl.steps.removing import during, from_ingests, take_back
@@ -37,6 +38,7 @@ from recrawl.words import counted
 # So that one night's file is written on two cores. Each half is too large to be merged again.
 HALVED_ROWS = 2 * upkeep.SMALL_ROWS
 _FEW_FILES = 8  # below which a bundle that fails wastes more than one that works saves
+_REFUSED = "not ingested: "
 _STALE = "stale"  # a version of the state that no release has
 
 
@@ -49,8 +51,22 @@ class Intake:
     rows: int = 0
     repeats: int = 0
     rejected: int = 0
-    warnings: list[str] = field(default_factory=list)
-    failures: list[str] = field(default_factory=list)  # a message for each file that could not be used
+    checks: list[Check] = field(default_factory=list)
+
+    @property
+    def warnings(self) -> list[str]:
+        return [check.message for check in self.checks if check.name != "bad_file"]
+
+    @property
+    def failures(self) -> list[str]:
+        """A message for each file that could not be used."""
+        return [check.message.removeprefix(_REFUSED) for check in self.checks if check.name == "bad_file"]
+
+    def fail(self, message: str, file: str | None = None, severity: Severity = "error") -> None:
+        self.checks.append(Check("bad_file", _REFUSED + message, file, severity))
+
+    def warn(self, message: str, file: str) -> None:
+        self.checks.append(Check("odd_file", message, file))
 
     def line(self) -> str:
         asides = [
@@ -100,10 +116,12 @@ def ingest(
     return taker.intake
 
 
-def ingest_batches(home: Home, name: str, batches: Iterable[Batch], runner: Runner | None = None) -> Intake:
+def ingest_batches(
+    home: Home, name: str, batches: Iterable[Batch], runner: Runner | None = None, table: Table = "fetches"
+) -> Intake:
     """Take in rows that come from no file, as one commit."""
     with _taking(home, runner or Runner(home.settings.compute), nightly=False) as taker:
-        taker.store(taker.entry(name, "fetches"), batches)
+        taker.store(taker.entry(name, table), batches)
     return taker.intake
 
 
@@ -114,6 +132,9 @@ def _taking(home: Home, runner: Runner, nightly: bool) -> Iterator["_Taker"]:
             taker = _Taker(home, change, writers, nightly)
             yield taker
             taker.finish(runner)
+            # A path that was mistyped is no finding about the crawl.
+            found = [each for each in taker.intake.checks if nightly or each.subject or each.severity == "error"]
+            checking.note(change, found, mended=taker.tried)
         upkeep.compact(home)
 
 
@@ -140,6 +161,7 @@ class _Taker:
         self.waiting_lines, self.waiting_copies = 0, ExitStack()
         self.intake, self.identify = Intake(), Identifier()
         self.new: list[Part] = []
+        self.tried: list[str] = []
 
     def find(self, paths: Sequence[str | Path]) -> tuple[list[LogFile], list[LiveTable]]:
         found: dict[str, LogFile] = {}
@@ -150,11 +172,13 @@ class _Taker:
             except TransientError:
                 raise
             except RecrawlError as error:
-                self.intake.failures.append(str(error))
+                self.intake.fail(str(error), severity="warning")
                 continue
             found |= {file.name: file for file in files if len(files) == 1 or not self.home.owns(file.place)}
             live |= {each.name: each for each in tables}
-            self.intake.failures += refusals
+            for refusal in refusals:
+                self.intake.fail(refusal)
+        self.tried += [*found, *live]
         return list(found.values()), list(live.values())
 
     def entry(self, name: str, table: Table, stamp: str | None = None) -> Ingested:
@@ -167,7 +191,7 @@ class _Taker:
             self.intake.known_files += 1
             return
         entry = self.entry(file.name, table, str(file.stamp))
-        with self._noting_failure(), ExitStack() as copy:
+        with self._noting_failure(file.name), ExitStack() as copy:
             file = copy.enter_context(file.at_hand())
             entry.digest = hive.digest(file, table, self.home.settings.ingest)
             if entry.digest in self.waiting:
@@ -216,7 +240,7 @@ class _Taker:
         versions, settings = self.ledger.versions(live.name, table), self.home.settings.ingest
         again = not self.nightly and any(each.forgotten for each in versions)
         mark = versions[-1].stamp if versions and not again else None
-        with self._noting_failure(live.name), live.news(mark, table, settings) as news:
+        with self._noting_failure(live.name, named=False), live.news(mark, table, settings) as news:
             if news.mark == mark:
                 self.intake.known_files += 1
                 return
@@ -232,7 +256,7 @@ class _Taker:
             if gone:
                 self.change.manifest.state_version = _STALE
                 rows = counted(sum(gone.values()), "row")
-                self.intake.warnings.append(f"{live.name}: took back {rows} that it has since changed or deleted")
+                self.intake.warn(f"{live.name}: took back {rows} that it has since changed or deleted", live.name)
 
     def take_saved(self, files: list[LogFile], source: str | None, seen_at: datetime | None) -> None:
         """Saved pages of a source are one read. The same content at another time is a new read, so no digest helps."""
@@ -240,7 +264,7 @@ class _Taker:
         if not files or (self.nightly and all((file.name, str(file.stamp)) in stamps for file in files)):
             self.intake.known_files += len(files)
             return
-        with self._noting_failure():
+        with self._noting_failure(files[0].name):
             entries = [self.entry(file.name, "signals", str(file.stamp)) for file in files]
             self.store(entries[0], signals.saved_batches(self.home, files, source, seen_at))
             for entry in entries[1:]:
@@ -266,13 +290,16 @@ class _Taker:
         self.intake.rows += entry.rows
         self.intake.rejected += entry.rejected
         if entry.rejected:
-            self.intake.warnings.append(
+            message = (
                 f"{entry.name}: {counted(entry.rejected, 'row')} could not be used;"
                 ' see why with `recrawl query "FROM rejects"`'
             )
+            severity: Severity = "error" if entry.rejected > entry.rows else "warning"
+            self.intake.checks.append(Check("rejected_rows", message, entry.name, severity))
         if newest > entry.ingested_at + timedelta(hours=1):
-            self.intake.warnings.append(
-                f"{entry.name} has times in the future, which plans leave out until then: check ingest.timezone"
+            self.intake.warn(
+                f"{entry.name} has times in the future, which plans leave out until then: check ingest.timezone",
+                entry.name,
             )
 
     def finish(self, runner: Runner) -> None:
@@ -304,14 +331,14 @@ class _Taker:
         self.new += parts
 
     @contextmanager
-    def _noting_failure(self, name: str = "") -> Iterator[None]:
+    def _noting_failure(self, name: str, named: bool = True) -> Iterator[None]:
         try:
             yield
         except RecrawlError as error:
-            message = f"{name}: {str(error).removeprefix(f'{name}: ')}" if name else str(error)
+            message = str(error) if named else f"{name}: {str(error).removeprefix(f'{name}: ')}"
             if isinstance(error, TransientError):
                 raise TransientError(message) from None
-            self.intake.failures.append(message)
+            self.intake.fail(message, name)
 
     def _is_known(self, entry: Ingested) -> bool:
         twins = self.ledger.twins(entry)
@@ -365,7 +392,7 @@ class _Taker:
         """Store the files together. Where one spoils that, halve them until it is read alone."""
         if len(alike) <= _FEW_FILES:
             for file, entry, _ in alike:
-                with self._noting_failure():
+                with self._noting_failure(file.name):
                     self._store_version(file, entry, "fetches")
             return
         if not (bundle := read_bundle([each.content for each in alike])):
@@ -410,7 +437,7 @@ class _Taker:
                 rows = rows.filter(~pl.any_horizontal(during(batch.table, span) for span in spans))
                 if rows.height < batch.rows.height:
                     left_out = batch.rows.height - rows.height
-                    self.intake.warnings.append(f"{name}: {left_out:,} rows are left out, as their time was forgotten")
+                    self.intake.warn(f"{name}: {left_out:,} rows are left out, as their time was forgotten", name)
             if parts.parts and batch.table == "fetches" and rows.height:
                 columns = [column for column in FETCHES if column in rows.columns]
                 known = parts.scan("fetches", since=rows.select(pl.col("fetched_at").min()).item()).filter(of_this_file)

@@ -4,30 +4,33 @@ import io
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
+from typing import NamedTuple
 from uuid import uuid4
 
 import polars as pl
 
 from recrawl.budget import Budget, parse_target
+from recrawl.checks import Check
 from recrawl.home.folder import Change, Home
 from recrawl.home.parts import RESULTS, STATE, Part, Parts, write_part
 from recrawl.settings import Settings
 from recrawl.settings.planning import Policy
 from recrawl.sources.catalog import Known
 from recrawl.sources.schedule import sources_of
-from recrawl.steps import folding, publishing
+from recrawl.steps import accounts, checking, folding, publishing
 from recrawl.steps.runner import Runner
 from recrawl.steps.shards import HomeShards
 from recrawl.steps.summary import Summary, summarize
 from recrawl.storage.places import Place, save
 from recrawl.tables import URL_STATS
-from recrawl.transforms import pipeline, tuning
+from recrawl.transforms import pipeline
 from recrawl.transforms.cycle import Cycle, in_utc
-from recrawl.transforms.health import bills
+from recrawl.transforms.history import followup
 from recrawl.transforms.history.fold import distinct_reads
 from recrawl.transforms.pipeline import Offer
 from recrawl.transforms.plan import curve, scores, stats
 from recrawl.transforms.plan.allowance import Afforded, period_of
+from recrawl.transforms.plan.table import Plan
 from recrawl.transforms.schemas import FACTORS
 
 # What `explain` and the report need of a score, beside the columns of url_stats.
@@ -52,44 +55,80 @@ class Request:
         return settings, settings.spending(self.budget)
 
 
-def make_plan(home: Home, request: Request, runner: Runner | None = None) -> Summary:
-    """Write a plan, and keep what was worked out for the views."""
-    settings, budget = request.over(home.settings)
-    runner = runner or Runner(settings.compute)
+class Draft(NamedTuple):
+    made: Plan
+    summary: Summary
+    cycle: Cycle
+    unheard: pl.Expr  # true of the visits to hosts that have not been reporting
+
+
+def make_plan(home: Home, request: Request, runner: Runner | None = None, *, dry_run: bool = False) -> Summary:
+    """Publish a plan. A what-if only moves the statistics views, and a backfill or a `dry_run` not even those."""
+    runner = runner or Runner(home.settings.compute)
     with home.changing() as change:
-        cycle = Cycle(in_utc(request.as_of or datetime.now(UTC)), settings.cycle)
-        known = runner.step("prepare", _known_at, cycle.as_of, change, runner)
-        parts, spent = known.parts, 0.0
-        if request.remaining:
-            cycle = _in_mid_cycle(cycle, parts)
-            spent = _spent_in(cycle, parts, budget, settings)
-        activity = folding.recent_activity(parts).collect()
-        reads = distinct_reads(parts.scan("reads").filter(pl.col("read_at") <= cycle.as_of).collect())
-        needed = parts.only([*parts.of(*STATE), *_earlier_plans(parts, cycle)])
-        shards = HomeShards(needed, known.manifest.shards, settings, runner)
+        drafted = draft(home, change, request, runner)
+        return runner.step("publish", _settle, home, change, drafted, request.out, dry_run)
 
-        sources = partial(sources_of, settings, reads, Known.of(parts.scan), cycle.as_of)
-        fit, sample = pipeline.fit(shards, settings, cycle, activity, reads, sources)
-        weighted = pipeline.score_sample(sample, fit, settings, cycle, budget)
-        afforded = Afforded(budget, budget.amount)
-        if budget.period or settings.target:
-            in_flight = _in_flight(fit.followup, parts, budget, settings, cycle)
-            afforded = pipeline.afford(weighted, fit, activity, settings, cycle, budget, spent, in_flight)
-        budget = afforded.budget
-        prices = scores.clearing_prices(weighted, afforded.steady, settings.policy, cycle.length)
-        keep = partial(_keep, home.root, home.scratch, prices, settings)
-        made, scored = pipeline.plan(shards, fit, settings, cycle, budget, keep, spent)
 
-        change.swap(change.parts.of(*RESULTS), scored)
-        change.add("sample", curve.thinned(weighted))
-        change.add("chosen", made.visits)
-        change.add("host_stats", stats.host_stats(fit.health.hosts, fit.model.best_hours(), made.visits))
-        change.add("source_stats", stats.source_stats(reads, fit.model.sources, made.revisits, cycle.length))
-        change.add("followup", fit.followup)
-        summary = summarize(made, cycle.as_of, afforded, spent, settings.costs)
-        return runner.step(
-            "publish", publishing.publish, home, change, made, summary, cycle, settings.policy, request.out
-        )
+def draft(home: Home, change: Change, request: Request, runner: Runner) -> Draft:
+    """Work a plan out, and put what the views show of it in the change."""
+    settings, budget = request.over(home.settings)
+    cycle = Cycle(in_utc(request.as_of or datetime.now(UTC)), settings.cycle)
+    known = runner.step("prepare", _known_at, cycle.as_of, change, runner)
+    parts, spent = known.parts, 0.0
+    leased = accounts.leased(parts, cycle, settings.lease)
+    if request.remaining:
+        cycle = accounts.in_mid_cycle(cycle, parts)
+        spent = accounts.spent_since(cycle.starts, cycle, parts, budget.unit, settings)
+        spent += float(leased.filter(pl.col("planned_at") >= cycle.starts)["expected_cost"].sum())
+    activity = folding.recent_activity(parts).collect()
+    reads = distinct_reads(parts.scan("reads").filter(pl.col("read_at") <= cycle.as_of).collect())
+    needed = parts.only([*parts.of(*STATE), *accounts.earlier_plans(parts, cycle, settings.lease)])
+    shards = HomeShards(needed, known.manifest.shards, settings, runner)
+
+    sources = partial(sources_of, settings, reads, Known.of(parts.scan), cycle.as_of)
+    fit, sample = pipeline.fit(shards, settings, cycle, activity, reads, sources)
+    fit = replace(fit, sources=accounts.without_leased(fit.sources, leased))
+    weighted = pipeline.score_sample(sample, fit, settings, cycle, budget)
+    afforded = Afforded(budget, budget.amount)
+    if budget.period or settings.target:
+        in_flight = _in_flight(fit.followup, parts, budget, settings, cycle)
+        afforded = pipeline.afford(weighted, fit, activity, settings, cycle, budget, spent, in_flight)
+    budget = afforded.budget
+    prices = scores.clearing_prices(weighted, afforded.steady, settings.policy, cycle.length)
+    keep = partial(_keep, home.root, home.scratch, prices, settings)
+    made, scored = pipeline.plan(shards, fit, settings, cycle, budget, keep, spent)
+
+    change.swap(change.parts.of(*RESULTS), scored)
+    change.add("sample", curve.thinned(weighted))
+    change.add("chosen", made.visits)
+    change.add("host_stats", stats.host_stats(fit.health.hosts, fit.model.best_hours(), made.visits))
+    change.add("source_stats", stats.source_stats(reads, fit.model.sources, made.revisits, cycle.length))
+    change.add("followup", fit.followup)
+    summary = summarize(made, cycle.as_of, afforded, spent, settings.costs)
+    found = checking.of_the_crawl(fit, activity, parts, settings, cycle)
+    summary = replace(summary, checks=[*found, *summary.checks])
+    change.manifest.last_plan = publishing.metadata_of(made, summary, settings.policy)
+    return Draft(made, summary, cycle, followup.unheard(fit.followup, fit.reporting))
+
+
+def _settle(home: Home, change: Change, drafted: Draft, out: Place | None, dry_run: bool) -> Summary:
+    (made, summary, cycle, unheard), metadata = drafted, change.manifest.last_plan
+    change.abandoned = dry_run
+    if out:
+        publishing.set_aside(summary, metadata, out)
+        return replace(summary, path=f"{out} (a what-if: not published)")
+    if dry_run:
+        return replace(summary, path="not written (a dry run)")
+    if newer := accounts.newer_plan(change.parts, cycle.as_of):
+        change.abandoned = True
+        publishing.set_aside(summary, metadata, dated := publishing.dated_file(home, summary))
+        note = Check("backfill", f"a plan as of {newer:%F %R} UTC is newer, and stays in {home.latest_plan}")
+        return replace(summary, path=str(dated), checks=[*summary.checks, note])
+    accounts.enter(change, made, cycle, unheard)
+    checking.conclude(change, summary.checks, cycle.as_of)
+    publishing.publish(home, change, summary, metadata)
+    return replace(summary, path=str(home.latest_plan), published=True)
 
 
 def _known_at(as_of: datetime, change: Change, runner: Runner) -> Change:
@@ -102,32 +141,13 @@ def _known_at(as_of: datetime, change: Change, runner: Runner) -> Change:
     return known
 
 
-def _earlier_plans(parts: Parts, cycle: Cycle) -> list[Part]:
-    published = sorted((part.first_at, part.name, part) for part in parts.of("planned") if part.first_at)
-    earlier = [part for start, _, part in published if Cycle(start, cycle.length).number < cycle.number]
-    return earlier[-tuning.PLANS_FOLLOWED :]
-
-
-def _in_mid_cycle(cycle: Cycle, parts: Parts) -> Cycle:
-    """The cycle began with the plan in force or, if there is none, at its place on the clock."""
-    starts = (part.first_at for part in parts.of("planned") if part.first_at)
-    in_force = [start for start in starts if start <= cycle.as_of < start + cycle.length]
-    return replace(cycle, resumes=max(in_force, default=datetime.fromtimestamp(0, UTC) + cycle.number * cycle.length))
-
-
-def _spent_in(cycle: Cycle, parts: Parts, budget: Budget, settings: Settings) -> float:
-    fetches = parts.scan("fetches", since=cycle.starts).filter(pl.col("fetched_at") <= cycle.as_of)
-    fetches = fetches.join(parts.scan("repeats"), on="row_id", how="anti")
-    return bills.fetch_spend(fetches, budget.unit, settings)
-
-
-def _in_flight(followup: pl.DataFrame, parts: Parts, budget: Budget, settings: Settings, cycle: Cycle) -> float:
+def _in_flight(followed: pl.DataFrame, parts: Parts, budget: Budget, settings: Settings, cycle: Cycle) -> float:
     """What this period's earlier plans may yet be billed for, since the log has not told of it."""
     if not budget.period:
         return 0.0
     start, _ = period_of(cycle.as_of, budget.period, settings.first_day)
     plans = parts.scan("plan_stats").filter(pl.col("as_of") >= start, budget_unit=budget.unit).collect()
-    plans = plans.unique("as_of", keep="last").join(followup, left_on="as_of", right_on="planned_at")
+    plans = plans.unique("as_of", keep="last").join(followed, left_on="as_of", right_on="planned_at")
     return float((plans["expected_spend"] * (1 - plans["reported"] / plans["planned"])).sum())
 
 

@@ -9,6 +9,7 @@ from itertools import chain, repeat
 
 import polars as pl
 
+from recrawl.checks import Check
 from recrawl.home.folder import Home
 from recrawl.settings import allowing_private
 from recrawl.settings.sources import Source
@@ -18,6 +19,7 @@ from recrawl.sources.reading import Reading, abridged
 from recrawl.sources.remote import Walk
 from recrawl.sources.schedule import choose
 from recrawl.sources.shop import Shop
+from recrawl.steps import checking
 from recrawl.steps.ingest import ingest_batches
 from recrawl.steps.signals import catalog_of
 from recrawl.storage.locks import locked
@@ -63,7 +65,11 @@ def poll(home: Home, allow_private: bool = False, force: bool = False) -> Polled
     warnings = abridged([text for each in readings for text in each.complaints()])
     recorded = _recorded(home, [each.source for each in readings], [time for _, time in done])
     unread = chosen.join(recorded, on="source", how="anti", maintain_order="left")
-    return Polled(recorded, _skipped(unread, home), (*_unmatched(chosen, home), *stops, *warnings))
+    notes = [*_unmatched(chosen, home), *stops]
+    # That a source is broken is in the record, where each plan finds it.
+    odd = [(text, each.source.url) for each in readings for text in each.complaints()[bool(each.error) :]]
+    checking.tell(home, [Check("odd_source", text, source) for text, source in (*zip(notes, repeat(None)), *odd)])
+    return Polled(recorded, _skipped(unread, home), (*notes, *warnings))
 
 
 def _choose(home: Home, force: bool) -> pl.DataFrame:

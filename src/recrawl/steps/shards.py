@@ -7,6 +7,7 @@ from typing import ParamSpec, TypeVar
 from recrawl.home.parts import Parts
 from recrawl.settings import Settings
 from recrawl.steps.runner import Runner
+from recrawl.transforms.history.followup import awaited
 from recrawl.transforms.history.pages import describe
 from recrawl.transforms.history.urls import shard_range
 from recrawl.transforms.pipeline import Shard
@@ -39,7 +40,8 @@ def _load(parts: Parts, count: int, settings: Settings, kept: dict[int, Shard] |
         return kept[number]
     keys = shard_range(number, count)
     state = parts.state(keys)
-    shard = Shard(state, describe(state, settings), parts.scan("planned", keys).collect(), keys)
+    planned = awaited(parts.scan("planned", keys), settings.lease).collect()
+    shard = Shard(state, describe(state, settings), planned, keys)
     if kept is not None:
         kept[number] = shard
     return shard

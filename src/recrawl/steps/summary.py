@@ -1,6 +1,6 @@
 """A plan in a few lines."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 import polars as pl
@@ -32,8 +32,13 @@ class Summary:
     money: str | None
     pace: dict[str, str]  # of an allowance or a target
     checks: list[Check]
-    warnings: list[str]
+    table: pl.DataFrame = field(repr=False, compare=False)
     path: str = ""
+    published: bool = False
+
+    @property
+    def warnings(self) -> list[str]:
+        return [check.message for check in abridged(self.checks)]
 
     @property
     def visits(self) -> int:
@@ -83,7 +88,7 @@ def summarize(made: Plan, as_of: datetime, afforded: Afforded, spent: float, pri
         money=None if money is None else f"{money:,.{2 if money >= 0.1 else 4}f} {prices.currency}",
         pace=afforded.lines,
         checks=checks,
-        warnings=[check.message for check in abridged(checks)],
+        table=made.visits,
     )
 
 

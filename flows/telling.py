@@ -1,0 +1,34 @@
+"""What a run leaves in Prefect: an event for each finding, and the plan's summary as an artifact."""
+
+from collections.abc import Sequence
+from textwrap import indent
+
+from prefect.artifacts import create_markdown_artifact
+from prefect.events import emit_event
+
+from recrawl.checks import Check, abridged
+from recrawl.home.folder import Home
+from recrawl.steps.summary import Summary
+
+
+def emit(home: Home, event: str, payload: dict[str, object], **labels: str) -> None:
+    """An event about a home. Automations can match its labels."""
+    resource = {"prefect.resource.id": f"recrawl.home.{home.root}", "prefect.resource.name": home.root.name}
+    emit_event(
+        f"recrawl.{event}", resource | {f"recrawl.{name}": text for name, text in labels.items()}, payload=payload
+    )
+
+
+def emit_checks(home: Home, summary: Summary, checks: Sequence[Check]) -> None:
+    for check in checks:
+        payload = {**check._asdict(), "as_of": summary.as_of.isoformat(), "plan_id": summary.plan_id}
+        emit(home, f"check.{check.severity}.{check.name}", payload, subject=check.subject or "")
+
+
+def keep_as_artifact(summary: Summary, checks: Sequence[Check]) -> None:
+    """Only a published plan has the key, so that looking back does not replace the latest."""
+    heading, *lines = summary.lines()
+    text = "\n".join([*lines, "", *(f"{check.severity}: {check.message}" for check in abridged(checks))])
+    key = "recrawl-plan" if summary.published else None
+    # Indented, it is a block of code: nothing that a site or a log said is read as Markdown.
+    create_markdown_artifact(f"### {heading}\n\n{indent(text, '    ')}", key=key, description=heading)

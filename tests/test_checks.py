@@ -1,0 +1,121 @@
+"""Each fault of a running crawl raises its check, and `recrawl.Home` gives a program what the commands give."""
+
+import re
+from pathlib import Path
+
+import duckdb
+import polars as pl
+import pyarrow as pa
+import pytest
+from crawls import daily, day, fetch, frame, urls
+from polars.testing import assert_frame_equal
+
+import recrawl
+
+A, B = urls("a.example", 100), urls("b.example", 100)
+LOG = frame(daily(A + B, 9, every=8))
+
+
+@pytest.fixture
+def home(tmp_path):
+    made = recrawl.Home(tmp_path)
+    made.ingest(LOG)
+    made.plan(day(8.9), 200)
+    return made
+
+
+def found(home):
+    return home.check().select("severity", "name", "subject").rows()
+
+
+def night(pages, when=9, **changes):
+    return [row | changes for row in daily(pages, [when], every=8)]
+
+
+NOISY = [fetch(url, 9, content="noise") for url in B]
+RETRIED = [row for when in (9, 9.1, 9.2) for row in night(A + B, when)]
+NIGHTS = {
+    "healthy": (night(A + B), []),
+    "blocked": (night(A) + night(B, status=403, content_hash=None), [("error", "host_incident", "b.example")]),
+    "half done": (night(A + B[:40]), [("warning", "unreported", "b.example")]),
+    "noisy hash": (night(A) + NOISY, [("warning", "change_jump", "b.example")]),
+    "fetched thrice": (RETRIED, [("error", "overspent", None)]),
+    "a bad row": ([*night(A + B), fetch("nonsense", 9)], [("warning", "rejected_rows", "python 2")]),
+}
+
+
+@pytest.mark.parametrize(("log", "expected"), NIGHTS.values(), ids=NIGHTS)
+def test_a_night_raises_its_own_check_and_no_other(home, log, expected):
+    home.ingest(frame(log))
+    for _ in range(2):
+        home.plan(day(9.9), 200)
+        assert found(home) == expected
+
+
+def test_late_logs_become_an_error_and_each_run_is_kept(home):
+    for when in (9.9, 10.9):
+        home.plan(day(when), 200)
+    kept = home.query("SELECT as_of, name, severity FROM checks ORDER BY as_of").rows()
+    assert kept == [(day(9.9), "late_logs", "warning"), (day(10.9), "late_logs", "error")]
+
+
+def test_a_bad_file_is_told_until_its_run_is_over_or_it_is_mended(home, tmp_path):
+    logs = [tmp_path / "a.csv", tmp_path / "b.csv"]
+    for log in logs:
+        log.write_text("nothing,of,use\n1,2,3\n")
+    with pytest.raises(recrawl.RecrawlError, match=r"a\.csv"):
+        home.ingest([*logs, tmp_path / "mistyped.csv"])
+    frame(night(A + B)).write_csv(logs[0])
+    home.ingest(logs[0])
+    assert found(home) == [("error", "bad_file", str(logs[1]))]
+    home.plan(day(9.9), 200)
+    assert found(home) == [("error", "bad_file", str(logs[1]))]
+    home.plan(day(9.95), 200)
+    assert found(home) == []
+
+
+def test_an_error_can_fail_the_run_after_its_plan_is_written(home, tmp_path, cli):
+    (tmp_path / "recrawl.toml").write_text("fail_on_error = true")
+    home.plan(day(9.9), 200)
+    with pytest.raises(recrawl.RecrawlError, match="late_logs"):
+        home.plan(day(10.9), 7)
+    assert pl.read_parquet(tmp_path / "plans/latest.parquet").height == 7
+    checked = cli("check", ok=False)
+    assert checked.returncode == 3 and "the logs may be late" in checked.stdout
+
+
+def test_every_check_is_documented():
+    root = Path(__file__).parents[1]
+    code = "".join(file.read_text() for folder in ("src", "transforms") for file in (root / folder).rglob("*.py"))
+    names = set(re.findall(r'\bCheck\(\s*"(\w+)"', code))
+    assert len(names) > 20
+    assert [name for name in names if f"`{name}`" not in (root / "docs/checks.md").read_text()] == []
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [pl.DataFrame.to_arrow, lambda log: pa.table(log).to_reader(), lambda log: duckdb.connect().from_arrow(log)],
+    ids=["table", "stream", "duckdb"],
+)
+def test_any_arrow_table_and_a_time_as_text_give_the_same_plan(tmp_path, convert):
+    polars, other, home = recrawl.Planner(), recrawl.Planner(), recrawl.Home(tmp_path)
+    polars.observe(LOG)
+    other.observe(convert(LOG))
+    home.ingest(convert(LOG))
+    plan = polars.plan(day(10), 20)
+    assert_frame_equal(other.plan("2026-03-12", 20), plan)
+    assert_frame_equal(home.plan("2026-03-12T01:00:00+01:00", 20), plan)
+
+
+def test_bad_arguments_are_named(tmp_path):
+    home = recrawl.Home(tmp_path)
+    calls = {
+        "not dict": lambda: home.ingest({"url": A}),
+        "did you mean 'pages'": lambda: home.ingest(LOG, "page"),
+        "'soon' is not a time": lambda: home.plan("soon", 5),
+        "500 is not a time": lambda: home.plan(500),
+        "policy": lambda: home.plan(budget=5, policy="best"),
+    }
+    for words, call in calls.items():
+        with pytest.raises(recrawl.RecrawlError, match=words):
+            call()
