@@ -101,6 +101,8 @@ def write_part(root: Place, table: str, rows: pl.DataFrame) -> Part:
     path = folder(root, table) / f"part-{uuid.uuid4().hex[:20]}.parquet"
     # Keys, times and hashes shrink little, and what is written anew each night is not worth the time.
     for_text, for_others = ("zstd", "lz4") if table in RECORD else ("lz4", "none")
+    if isinstance(root, Remote):  # where bytes are dearer than time
+        for_text = for_others = "zstd"
     # Arrow's writer can be told which columns to spare a dictionary and statistics, which halves its time.
     arrow = rows.with_columns(cs.enum().cast(pl.String)).to_arrow(compat_level=pl.CompatLevel.newest())
     writer = partial(
