@@ -9,8 +9,11 @@ import pyarrow as pa
 import pytest
 from crawls import daily, day, fetch, frame, urls
 from polars.testing import assert_frame_equal
+from source_files import urlset
 
 import recrawl
+from recrawl.home.folder import Home
+from recrawl.steps.poll import poll
 
 A, B = urls("a.example", 100), urls("b.example", 100)
 LOG = frame(daily(A + B, 9, every=8))
@@ -72,6 +75,19 @@ def test_a_bad_file_is_told_until_its_run_is_over_or_it_is_mended(home, tmp_path
     assert found(home) == [("error", "bad_file", str(logs[1]))]
     home.plan(day(9.95), 200)
     assert found(home) == []
+
+
+def test_a_source_that_stays_broken_becomes_an_error(tmp_path):
+    (sitemap := tmp_path / "sitemap.xml").write_text("<html>Moved</html>")
+    (tmp_path / "recrawl.toml").write_text('sources = ["sitemap.xml"]')
+    home, told = recrawl.Home(tmp_path), []
+    for night in range(4):
+        if night == 3:
+            sitemap.write_text(urlset(A[:3]))
+        poll(Home.open(tmp_path), force=True)
+        home.plan(budget=5)
+        told += [[severity for severity, name, _ in found(home) if name == "broken_source"]]
+    assert told == [["warning"], ["warning"], ["error"], []]
 
 
 def test_an_error_can_fail_the_run_after_its_plan_is_written(home, tmp_path, cli):

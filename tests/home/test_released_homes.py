@@ -7,9 +7,10 @@ from unittest import mock
 
 import polars as pl
 import pytest
-from crawls import Crawl, daily, day, fetch, urls
+from crawls import Crawl, daily, day, fetch, frame, urls
 from polars.testing import assert_frame_equal
 
+import recrawl
 from recrawl.fetcher.visits import PlanFile
 from recrawl.home.manifest import FORMAT
 from recrawl.steps import upkeep
@@ -52,6 +53,15 @@ def test_it_can_be_read_as_it_is(released, cli):
     assert cli("export", "--format", "urls", "--home", released).stdout.count("https://") == 8
     cli("report", "--home", released)
     assert "a copy matched its page" in (released / "report.html").read_text(encoding="utf-8")
+
+
+def test_its_plans_are_accounted_for(released):
+    home = recrawl.Home(released)
+    visits = home.query("SELECT url FROM plans WHERE fate = 'in_flight'")["url"]
+    assert set(visits) == set(home.query("FROM plan")["url"]) and home.check().is_empty()
+    home.ingest(frame([fetch(url, 9.5, 304) for url in visits[:5]]))
+    home.plan(day(10))
+    assert home.query("SELECT planned, reported FROM audits").rows() == [(8, 5)]
 
 
 def test_it_goes_on_as_a_new_home_would(released, tmp_path):

@@ -71,6 +71,14 @@ def test_what_remains_of_a_budget_leaves_room_for_visits_in_flight(tmp_path):
     assert crawl.plan(6 + HOUR, 100, remaining=True).height == 40
 
 
+def test_a_source_in_a_plan_is_leased_and_reported_too(tmp_path):
+    source = "https://a.example/sitemap.xml"
+    crawl = started(tmp_path, f'lease = "6h"\n[[sources]]\nurl = "{source}"\nin_plan = true')
+    assert [source in crawl.plan(when, 20)["url"] for when in (6, 6 + HOUR)] == [True, False]
+    crawl.ingest(pl.DataFrame({"url": A, "seen_at": day(6.1), "source": source}), "signals")
+    assert crawl.query("SELECT fate FROM plans WHERE lane = 'source'").item() == "reported"
+
+
 def test_a_dead_workers_host_is_cut_back_and_recovers_at_once(tmp_path):
     crawl, shares = started(tmp_path), []
     for when in range(6, 11):

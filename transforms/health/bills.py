@@ -1,16 +1,20 @@
 """What fetches and reads are billed, in each unit of a budget."""
 
 import zlib
+from typing import TypeVar
 
 import polars as pl
 
 from recrawl.budget import Unit
 from recrawl.settings import Settings
 from recrawl.settings.planning import Costs
+from recrawl.transforms import tuning
 from recrawl.transforms.cycle import Cycle
 from recrawl.transforms.history.outcomes import billed, skipped
 from recrawl.transforms.history.pages import stated_credits
 from recrawl.transforms.history.urls import host
+
+Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
 
 def usual_credits(rendered: pl.Expr, costs: Costs) -> pl.Expr:
@@ -24,7 +28,7 @@ def stated_prices(settings: Settings) -> str:
     return f"-{zlib.crc32(repr((hosts, rules)).encode()):x}" if rules or any(map(any, hosts.values())) else ""
 
 
-def with_stated(fetches: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+def with_stated(fetches: Frame, settings: Settings) -> Frame:
     """The fetches, with the price that a rule or a host states where the log has none."""
     if not stated_prices(settings):
         return fetches
@@ -42,10 +46,9 @@ def spend(activity: pl.DataFrame, unit: Unit, costs: Costs) -> float:
 
 def fetch_spend(fetches: pl.LazyFrame, unit: Unit, settings: Settings) -> float:
     """The same, for rows of the fetches table."""
-    rows = fetches.select("url", "status", "error", "rendered", "bytes", "credits").collect()
     credits = pl.col("credits").fill_null(billed() * usual_credits(pl.col("rendered"), settings.costs))
     bills = {"requests": ~skipped(), "bytes": pl.col("bytes")}
-    return float(with_stated(rows, settings).select(bills.get(unit, credits).sum()).item())
+    return float(with_stated(fetches, settings).select(bills.get(unit, credits).sum()).collect().item())
 
 
 def source_spend(unit: Unit, costs: Costs) -> pl.Expr:
@@ -56,7 +59,7 @@ def source_spend(unit: Unit, costs: Costs) -> pl.Expr:
 
 def polling_spend(reads: pl.DataFrame, unit: Unit, costs: Costs, cycle: Cycle) -> float:
     """The polls that this cycle pays for. The last cycle's may be a little less than a cycle old."""
-    paid = reads.filter(pl.col("read_at") > cycle.starts - cycle.length * 0.9)
+    paid = reads.filter(pl.col("read_at") > cycle.starts - cycle.length * tuning.NEARLY)
     return float(paid.select(source_spend(unit, costs).sum()).item())
 
 

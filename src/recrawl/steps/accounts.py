@@ -95,12 +95,12 @@ def overspending(parts: Parts, cycle: Cycle, settings: Settings) -> Iterator[Che
     overlap = max(settings.lease or timedelta(0), tuning.NEARLY * cycle.length)
     plans = plans.filter(col("as_of") > col("as_of").max() - overlap).unique("as_of", keep="last", maintain_order=True)
     last = plans.collect()
-    if last["budget_unit"].n_unique() != 1 or not last["visits"].sum():
+    if last["budget_unit"].n_unique() != 1:
         return
     start, unit = last["as_of"][0], last["budget_unit"][0]
     allowed = max(float(last["budget"].sum()), last["budget"][-1] * ((cycle.as_of - start) // cycle.length))
     spent = spent_since(start, cycle, parts, unit, settings)
-    visit = float(last["expected_spend"].sum()) / float(last["visits"].sum())
+    visit = float(last["expected_spend"].sum()) / max(float(last["visits"].sum()), 1)
     if spent > max(tuning.OVERSPENT * allowed, allowed + tuning.OVERSPENT_VISITS * visit):
         message = (
             f"the fetches since {start:%F %R} UTC cost {describe(spent, unit)}, on a budget of"
