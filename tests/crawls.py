@@ -108,7 +108,7 @@ class Crawl:
 
     def plan(self, when, budget, **request):
         self.summary = make_plan(self.home, Request(budget, day(when), **request))
-        return self.home.scan("chosen").collect()
+        return self.summary.table
 
     def query(self, sql):
         return views.query(self.root, sql)
