@@ -439,7 +439,8 @@ class _Taker:
                     left_out = batch.rows.height - rows.height
                     self.intake.warn(f"{name}: {left_out:,} rows are left out, as their time was forgotten", name)
             if parts.parts and batch.table == "fetches" and rows.height:
-                columns = [column for column in FETCHES if column in rows.columns]
+                # An earlier release stored the same rows with no fields.
+                columns = [column for column in FETCHES if column in rows.columns and column != "fields"]
                 known = parts.scan("fetches", since=rows.select(pl.col("fetched_at").min()).item()).filter(of_this_file)
                 fresh = rows.lazy().join(known, on=columns, how="anti", nulls_equal=True).collect()
                 self.intake.rows += rows.height - fresh.height
