@@ -64,6 +64,8 @@ def nightly(
             held.enter_context(opened.lock())
 
         runner.stage("lock", lock)
+        # Rows that an ingest has committed are news, whatever becomes of the later steps.
+        cleanup.callback(telling.emit_changes, opened, opened.manifest.last_seq)
         told = _ingest(opened, logs, runner)
         runner.stage("ingest journal", take_in_journal, opened)
         if opened.settings.sources and as_of is None:

@@ -1,14 +1,16 @@
-"""What a run leaves in Prefect: an event for each finding, and the plan's summary as an artifact."""
+"""What a run leaves in Prefect: events for the findings and the feed, and the plan's summary as an artifact."""
 
 from collections.abc import Sequence
 from textwrap import indent
 
+import polars as pl
 from prefect.artifacts import create_markdown_artifact
 from prefect.events import emit_event
 
 from recrawl.checks import Check, abridged
 from recrawl.home.folder import Home
 from recrawl.steps.summary import Summary
+from recrawl.transforms.schemas import KIND
 
 
 def emit(home: Home, event: str, payload: dict[str, object], **labels: str) -> None:
@@ -17,6 +19,21 @@ def emit(home: Home, event: str, payload: dict[str, object], **labels: str) -> N
     emit_event(
         f"recrawl.{event}", resource | {f"recrawl.{name}": text for name, text in labels.items()}, payload=payload
     )
+
+
+def emit_changes(home: Home, cursor: int) -> None:
+    """What the feed has gained past the cursor."""
+    seq = pl.col("seq")
+    kinds = (
+        home.scan("changes")
+        .filter(seq > cursor)
+        .group_by("kind")
+        .agg(pl.len(), first=seq.min(), last=seq.max())
+        .collect()
+    )
+    counts = dict.fromkeys(KIND.categories, 0) | dict(kinds.select("kind", "len").iter_rows())
+    payload = {"home": str(home.root), "first_seq": kinds["first"].min(), "last_seq": kinds["last"].max()}
+    emit(home, "changes", {**payload, "counts": counts}, news="yes" if kinds.height else "no")
 
 
 def emit_checks(home: Home, summary: Summary, checks: Sequence[Check]) -> None:

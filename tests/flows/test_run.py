@@ -48,7 +48,8 @@ def test_a_run_is_a_task_per_step_and_says_what_plan_says(api, cli, tmp_path):
     shards = Home.open(tmp_path).manifest.shards
     assert shards > 1
     once = ["lock", "ingest pages", "ingest fetches", "ingest journal", "plan", "prepare", "fit", "select", "publish"]
-    assert names == Counter([*once, "report", *["fold", "count", "sample", "score"] * shards])
+    by_shard = ["fold", "compare", "judge", "number", "count", "sample", "score"]
+    assert names == Counter([*once, "report", *by_shard * shards])
     artifact = httpx.get(f"{api}/artifacts/recrawl-plan/latest").json()
     assert artifact["flow_run_id"] == run["id"]
     assert f"Planned {BUDGET} visits" in artifact["data"] and "\n    error: not ingested" in artifact["data"]
@@ -72,6 +73,38 @@ def test_every_parameter_is_described_to_prefect():
     from recrawl.flows.nightly import nightly
 
     assert all(each["description"] for each in nightly.parameters.properties.values())
+
+
+_DEPLOY = """
+import sys
+from prefect import flow
+from prefect.events import DeploymentEventTrigger
+
+@flow
+def reindex(until: int = 0): ...
+
+match = {"recrawl.news": "yes", "prefect.resource.id": f"recrawl.home.{sys.argv[1]}"}
+parameters = {"until": "{{ event.payload.last_seq }}"}
+trigger = DeploymentEventTrigger(expect={"recrawl.changes"}, match=match, parameters=parameters)
+print(reindex.to_deployment("downstream", triggers=[trigger]).apply())
+"""
+
+
+def test_the_feeds_event_triggers_a_deployment(api, cli, tmp_path):
+    new_home(tmp_path, days=range(2), urls=50)
+    (tmp_path / "deploy.py").write_text(_DEPLOY)
+    deployment = subprocess.check_output([sys.executable, "deploy.py", tmp_path], cwd=tmp_path, text=True).strip()
+    cli("run", "--as-of", AS_OF)
+
+    asked = {"event": {"name": ["recrawl.changes"]}, "resource": {"id": [f"recrawl.home.{tmp_path}"]}}
+    [event] = eventually(lambda: httpx.post(f"{api}/events/filter", json={"filter": asked}).json()["events"], 30)
+    counts = dict(query(tmp_path, "SELECT kind, count(*) FROM changes GROUP BY kind").rows())
+    assert {kind: count for kind, count in event["payload"]["counts"].items() if count} == counts
+    assert (event["payload"]["first_seq"], event["payload"]["last_seq"]) == (1, sum(counts.values()))
+    of_it = {"deployments": {"id": {"any_": [deployment]}}}
+    [run] = eventually(lambda: httpx.post(f"{api}/flow_runs/filter", json=of_it).json(), 30)
+    assert run["parameters"] == {"until": sum(counts.values())}
+    httpx.delete(f"{api}/flow_runs/{run['id']}")  # other tests look for the latest run
 
 
 def test_a_held_lock_is_named_and_waited_for(api, tmp_path):
