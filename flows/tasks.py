@@ -29,6 +29,11 @@ def _task(work: Callable[[], object]) -> object:
     return work()
 
 
+def _boxed(work: Callable[[int], T], shard: int) -> list[T]:
+    """Prefect looks into a bare result, and takes one that has `keys`, as a part does, for a mapping."""
+    return [work(shard)]
+
+
 def _is_transient(task: Task[..., Any], task_run: TaskRun, state: State[Any]) -> bool:
     error = state.result(raise_on_failure=False)
     if isinstance(error, TransientError):

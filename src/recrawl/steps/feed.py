@@ -7,7 +7,7 @@ verdict on its host, is judged from its first fetch, and what it was told before
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
-from itertools import accumulate, chain
+from itertools import accumulate
 
 import numpy as np
 import polars as pl
@@ -51,12 +51,12 @@ def catch_up(change: Change, activity: pl.LazyFrame, runner: Runner) -> None:
     rows = sum(part.rows for part in parts.of("trail", "findings", *([] if changed else ["changes"])))
     job = _Job(parts.only(parts.of(*_READ)), max(manifest.shards, 1 << (rows // room).bit_length()), now, changed, room)
     trails, drafts = zip(*runner.over_shards("judge", partial(_judge, job), job.ranges), strict=True)
-    drafts = tuple(chain(*drafts))
+    drafts = tuple(part for some in drafts for part in some)
     starts = [*accumulate((part.rows for part in drafts), initial=manifest.last_seq + 1)]
     number = partial(_number, parts.only(parts.of("urls", "facts")), drafts, starts)
     told = runner.over_shards("number", number, len(drafts)) if drafts else []
 
-    change.swap(parts.of("trail", "findings"), chain(*trails, *told))
+    change.swap(parts.of("trail", "findings"), [*(part for some in trails for part in some), *told])
     change.replace("verdicts", now.rows())
     manifest.last_seq, manifest.fed_until = starts[-1] - 1, newest
 
@@ -100,8 +100,7 @@ def _from_the_start(job: _Job, keys: Keys, wanted: pl.Series) -> list[pl.DataFra
     return [fold_fetches(State(), in_order(scan.collect())[0]).findings() for scan in scans]
 
 
-def _number(state: Parts, drafts: tuple[Part, ...], starts: list[int], number: int) -> list[Part]:
-    """In a list, since Prefect would take a result that has `keys` for a mapping."""
+def _number(state: Parts, drafts: tuple[Part, ...], starts: list[int], number: int) -> Part:
     draft = drafts[number]
     rows = state.only([draft]).scan("events").collect()
     ids = state.scan("facts", draft.keys).select("key", "id").drop_nulls().collect()
@@ -109,7 +108,7 @@ def _number(state: Parts, drafts: tuple[Part, ...], starts: list[int], number: i
         seq=pl.int_range(pl.len()) + starts[number],
         url=rows["url"].fill_null(_of_urls(state, draft.keys, "url", rows["key"])),
     )
-    return [write_part(state.root, "changes", rows.select(FEED.names()))]
+    return write_part(state.root, "changes", rows.select(FEED.names()))
 
 
 def _of_urls(parts: Parts, keys: Keys, column: str, wanted: pl.Series) -> pl.Series:
