@@ -29,9 +29,9 @@ def _task(work: Callable[[], object]) -> object:
     return work()
 
 
-def _boxed(work: Callable[[int], T], shard: int) -> list[T]:
+def _boxed(work: Callable[[], T]) -> list[T]:
     """Prefect looks into a bare result, and takes one that has `keys`, as a part does, for a mapping."""
-    return [work(shard)]
+    return [work()]
 
 
 def _is_transient(task: Task[..., Any], task_run: TaskRun, state: State[Any]) -> bool:
@@ -80,9 +80,9 @@ class TaskRunner(Runner):
         named = _task.with_options(name=name)
         with self._workers() as workers:
             with _without_parents_arguments():
-                futures = [workers.submit(named, {"work": work}) for work in works]
+                futures = [workers.submit(named, {"work": partial(_boxed, work)}) for work in works]
             # Dask keeps a result, and works it out again if its worker dies, for as long as its future is held.
-            yield (futures.pop(0).result() for _ in works)
+            yield (futures.pop(0).result()[0] for _ in works)
 
     def _workers(self) -> AbstractContextManager[Any]:
         return self._cluster.workers() if self._cluster else ThreadPoolTaskRunner(threads(self.compute))
