@@ -64,6 +64,9 @@ COUNTERS = {
     "unhashed": pl.Int32,  # 200s with none, since the last of those
     "refusals": pl.Int32,  # conditional requests that brought the page again, with the same ETag
     "bytes": pl.Int64,
+    "logged_credits": pl.Float64,  # or stated for the host or by a rule
+    "unpriced": pl.Int32,  # plain fetches that were billed at the general price
+    "unpriced_renders": pl.Int32,
     "failures": pl.Int32,  # fetches since the last one that said what became of the page
     "misses": pl.Int32,  # 404s, 410s or redirects since the last visit
     "recent_visits": pl.Int32,  # of the last ten that may have been conditional
@@ -98,7 +101,7 @@ FETCHED = schema_of(
         "plain_bytes": pl.Int64,
         "rendered_bytes": pl.Int64,
         "rendered": pl.Boolean,
-        "credits": pl.Float64,  # of the last visit that was billed any
+        "last_credits": pl.Float64,  # of the last visit that was billed any
     }
 )
 # One row: a known URL, with all that its fetches add up to.
@@ -117,7 +120,7 @@ FINDINGS |= _row(fields=TEXT, answer=pl.Int16, misses=pl.Int32, turned_at=TIME, 
 OUTCOMES = _row(row_id=COUNT, outcome=OUTCOME, hint=HINT, among=pl.Int32)
 # One row: a new value that a source showed for a URL. Each pair has its last MAX_SIGNALS, in order.
 RECENT_SIGNALS = _row(key=KEY, source=TEXT, seen_at=TIME, lastmod=TIME, summary_hash=TEXT, present=FLAG)
-# One row: what the pages table last said of a URL.
+# One row: what the pages table last said of a URL, under one of its ids.
 FACTS = schema_of({"key": pl.UInt64, **{name: dtype for name, dtype in PAGES.items() if name != "url"}})
 
 # One row: the fetches of one host and day that went the same way.
@@ -142,7 +145,7 @@ ACTIVITY = schema_of(
 )
 # One row: a URL, with what the user says of it. `named` is false if only a source knows of it.
 DESCRIBED = _row(**URLS, **{name: FACTS[name] for name in FACTS.names()[1:]})
-DESCRIBED |= _row(named=FLAG, objective=TEXT, max_age=SPAN, excluded=FLAG, stated_credits=REAL)
+DESCRIBED |= _row(named=FLAG, objective=TEXT, max_age=SPAN, excluded=FLAG, stated_credits=REAL, credits=REAL)
 # One row: the target of a redirect, with what it takes over from the URL that leads to it.
 INHERITED = ("id", "page_type", "tier", "value", "render")
 REDIRECTS = _row(source_key=KEY, key=KEY, url=TEXT, **{name: FACTS[name] for name in INHERITED})

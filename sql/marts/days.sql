@@ -1,4 +1,4 @@
--- One row: a day with fetches, in UTC: what they cost, and what they found.
+-- One row: a day, in UTC: what its fetches and reads cost, and what the fetches found.
 CREATE OR REPLACE TEMP VIEW days AS
 WITH totals AS (
     SELECT

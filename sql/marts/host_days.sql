@@ -1,4 +1,4 @@
--- One row: a host on a day with fetches, in UTC: what they cost, and what they found.
+-- One row: a host on a day, in UTC: what its fetches and the reads of its sources cost, and what the fetches found.
 CREATE OR REPLACE TEMP VIEW host_days AS
 WITH ruled AS (
     -- Where no hash can tell, what a fetch proves depends on how its host treats validators.
@@ -35,18 +35,19 @@ findings AS (
     HAVING sum(ruled.fetches) > 0  -- a late row takes back what was counted, with a negative count
 ),
 
-bills AS (
-    FROM spend
-    WHERE spent_on = 'fetches'
+totals AS (
+    SELECT
+        day,
+        host,
+        coalesce(sum(COLUMNS(* EXCLUDE (day, host, spent_on, credits))), 0)::BIGINT,
+        coalesce(sum(credits), 0) AS credits
+    FROM (FROM findings UNION ALL BY NAME FROM spend)
+    GROUP BY day, host
 )
 
 SELECT
-    findings.*,
+    *,
     not_modified + downloaded_again AS unchanged,
     fetches - changes - unchanged - unjudged AS failed,
-    not_modified / nullif(conditional_visits, 0) AS ratio_304,
-    coalesce(requests, 0) AS requests,
-    coalesce(bytes, 0) AS bytes,
-    coalesce(credits, 0) AS credits
-FROM findings
-LEFT JOIN bills USING (day, host);
+    not_modified / nullif(conditional_visits, 0) AS ratio_304
+FROM totals;

@@ -1,7 +1,7 @@
 -- One row: a page type of a host, a host, or a page type, with all its fetches up to the last plan or what-if.
 CREATE OR REPLACE TEMP MACRO recrawl_waste(by_host, by_page_type) AS TABLE
 WITH scored AS NOT MATERIALIZED (
-    SELECT host, page_type, fetches, visits, changes, repeats, bytes, ratio_304
+    SELECT host, page_type, fetches, visits, changes, repeats, bytes, credits, ratio_304
     FROM recrawl_committed('derived/scores')
 ),
 
@@ -11,6 +11,8 @@ unscored AS (
         host,
         coalesce(logged_type, shape) AS page_type,
         fetches, visits, changes, repeats, bytes,
+        logged_credits + unpriced * getvariable('recrawl_costs').credits
+        + unpriced_renders * getvariable('recrawl_costs').render_credits AS credits,
         bit_count(recent_304s) / nullif(recent_visits, 0) AS ratio_304
     FROM recrawl_committed('derived/urls')
     WHERE NOT EXISTS (FROM scored)
@@ -26,6 +28,7 @@ page_types AS (
         sum(repeats) AS unchanged,
         sum(fetches - visits) AS failed,
         sum(bytes) AS bytes,
+        sum(credits) AS credits,
         sum(ratio_304) AS summed_ratios,
         count(ratio_304) AS urls_with_ratio
     FROM (FROM scored UNION ALL FROM unscored)
@@ -37,7 +40,8 @@ totals AS (
         if(by_host, host, NULL) AS host,
         if(by_page_type, page_type, NULL) AS page_type,
         sum(COLUMNS(['urls', 'fetches', 'changes', 'unchanged', 'failed', 'bytes']))::BIGINT,
-        sum(summed_ratios) / sum(urls_with_ratio) AS ratio_304
+        sum(summed_ratios) / sum(urls_with_ratio) AS ratio_304,
+        sum(credits) AS credits
     FROM page_types
     -- A page type that was never fetched has its own row, and is in no wider one.
     WHERE page_types.fetches > 0 OR (by_host AND by_page_type)
@@ -45,10 +49,11 @@ totals AS (
 )
 
 SELECT
-    * EXCLUDE (ratio_304),
+    * EXCLUDE (ratio_304, credits),
     unchanged / nullif(fetches, 0) AS unchanged_share,
     fetches / nullif(changes, 0) AS fetches_per_change,
-    ratio_304
+    ratio_304,
+    credits
 FROM totals;
 
 CREATE OR REPLACE TEMP VIEW waste AS

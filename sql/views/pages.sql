@@ -1,4 +1,4 @@
--- One row: a URL of the pages table, with the latest word on each column.
+-- One row: a URL of the pages table under one of its ids, with the latest word on each column.
 CREATE OR REPLACE TEMP VIEW pages AS
 SELECT url, facts.* EXCLUDE (key)
 FROM recrawl_committed('derived/facts') AS facts

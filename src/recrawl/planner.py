@@ -26,7 +26,7 @@ from recrawl.transforms.history.thinning import reads_of
 from recrawl.transforms.pipeline import Fit, Shard
 from recrawl.transforms.plan import scores
 from recrawl.transforms.plan.allowance import Afforded
-from recrawl.transforms.schemas import ACTIVITY, AWAITED, KEYED, STORED
+from recrawl.transforms.schemas import ACTIVITY, AWAITED, KEYED, ROW_BITS, STORED
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -72,7 +72,7 @@ class Planner:
         new, rows = {}, self._rows
         for batch in batches:
             new[batch.table] = fold.stored(batch, rows)
-            rows += batch.rows.height
+            rows += 2**ROW_BITS  # each is as a file to a home
         folded = pipeline.fold(self._state, new, self._recall, self._settings)
 
         self._state, self._rows = folded.state, rows

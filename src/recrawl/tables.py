@@ -123,6 +123,7 @@ URL_STATS = schema_of(
         "last_changed_at": TIME,
         "last_status": pl.Int16,
         "gone_at": TIME,
+        "credits": pl.Float64,
     }
 )
 CHANGES = schema_of(

@@ -42,7 +42,7 @@ def test_days(crawl):
     columns = "fetches, changes, unchanged, unjudged, failed, ratio_304, requests, bytes, credits"
     assert crawl.query(f"SELECT {columns} FROM days ORDER BY day").rows() == [
         (1, 0, 0, 1, 0, None, 1, 100, 2),
-        (6, 1, 2, 1, 2, 0.5, 5, 215, 16),
+        (6, 1, 2, 1, 2, 0.5, 8, 265, 22),
     ]
     assert crawl.query(f"SELECT {columns} FROM host_days WHERE host = 'b.example'").rows() == [
         (2, 0, 0, 1, 1, None, 1, 0, 2)
@@ -50,9 +50,9 @@ def test_days(crawl):
 
 
 def test_waste_is_the_same_before_and_after_a_plan(crawl):
-    columns = "urls, fetches, changes, unchanged, failed, bytes, fetches_per_change, ratio_304"
+    columns = "urls, fetches, changes, unchanged, failed, bytes, credits, fetches_per_change, ratio_304"
     sql = f"SELECT {columns} FROM waste_by_page_type UNION ALL SELECT {columns} FROM waste_by_host ORDER BY 2"
-    expected = [(1, 2, 0, 0, 1, 0, None, None), (1, 5, 1, 2, 1, 315, 5, 0.5), (2, 7, 1, 2, 2, 315, 7, 0.5)]
+    expected = [(1, 2, 0, 0, 1, 0, 2, None, None), (1, 5, 1, 2, 1, 315, 16, 5, 0.5), (2, 7, 1, 2, 2, 315, 18, 7, 0.5)]
     assert crawl.query(sql).rows() == expected
     crawl.plan(2, 10)
     assert crawl.query(sql).rows() == expected

@@ -9,14 +9,14 @@ import polars as pl
 
 from recrawl.tables import FETCHES, READS, Batch, Table, complete
 from recrawl.transforms import tuning
+from recrawl.transforms.history import facts
 from recrawl.transforms.history.fold_fetches import Folded, fold_fetches
-from recrawl.transforms.history.state import State, among, by_key, merged
-from recrawl.transforms.runs import Runs, as_before, pick
+from recrawl.transforms.history.state import State, among, by_key
+from recrawl.transforms.runs import Runs, as_before
 from recrawl.transforms.schemas import (
     ACTIVITY,
     ACTIVITY_KEYS,
     COUNTERS,
-    FACTS,
     FETCHED,
     RECENT_SIGNALS,
     REPEATS,
@@ -97,14 +97,7 @@ def _unfetched(state: State, keys: pl.Series) -> State:
 
 
 def pages(state: State, rows: pl.DataFrame) -> State:
-    pages = rows.sort("key", "row_id")
-    runs = Runs(pages["key"])
-    old = pages[runs.first].select("key").join(state.facts, on="key", how="left", maintain_order="left")
-    new = old.with_columns(
-        pick(pages[name], runs.last_of(pages["given"].str.contains(f"<{name}>", literal=True).to_numpy()), old[name])
-        for name in FACTS.names()[1:]
-    )
-    return replace(state.knowing(pages), facts=merged(state.facts.filter(~among(new["key"])), new))
+    return replace(state.knowing(rows), facts=facts.updated(state.facts, rows))
 
 
 def signals(state: State, signals: pl.DataFrame, recall: Recall) -> State:

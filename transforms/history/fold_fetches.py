@@ -68,11 +68,16 @@ Columns = dict[str, pl.Series | np.ndarray]
 
 
 def _counters(fetches: pl.DataFrame, runs: Runs, judged: Judged, before: pl.DataFrame) -> Columns:
+    unpriced, rendered = judged.billed & ~_given(fetches["credits"]), _true(fetches["rendered"])
+    # In whole millionths, so that the sum is the same however the rows came.
+    paid = runs.total((fetches["credits"].fill_null(0).to_numpy() * 1e6).round().astype(np.int64)) / 1e6
     counted = {
         "visits": judged.visit,
         "changes": judged.changed,
         "repeats": judged.same,
         "hashed": judged.hashed,
+        "unpriced": unpriced & ~rendered,
+        "unpriced_renders": unpriced & rendered,
         "refusals": judged.same & _true(fetches["conditional"]) & _true(~judged.etag_moved),
         **{f"{hint}_hints": _true(judged.hint == hint) for hint in HINTS},
     }
@@ -87,6 +92,7 @@ def _counters(fetches: pl.DataFrame, runs: Runs, judged: Judged, before: pl.Data
         + before["unhashed"].to_numpy() * (last_hash < 0),
         "fetches": before["fetches"].to_numpy() + runs.sizes,
         "bytes": before["bytes"].to_numpy() + runs.total(fetches["bytes"].fill_null(0).to_numpy()),
+        "logged_credits": (before["logged_credits"].to_numpy() + paid).round(6),
         "recent_visits": np.minimum(before["recent_visits"].to_numpy() + added, tuning.RECENT_VISITS),
         "recent_304s": ((before["recent_304s"].to_numpy() << added) + bits) % 2**tuning.RECENT_VISITS,
     }
@@ -122,7 +128,7 @@ def _latest(fetches: pl.DataFrame, runs: Runs, judged: Judged, before: pl.DataFr
         **newest("last_modified_wrong", ~judged.last_modified_moved, judged.changed),
         **newest("plain_bytes", fetches["bytes"], sized & ~rendered),
         **newest("rendered_bytes", fetches["bytes"], sized & rendered),
-        **newest("credits", fetches["credits"], judged.visit & _true(fetches["credits"] > 0)),
+        **newest("last_credits", fetches["credits"], judged.visit & _true(fetches["credits"] > 0)),
         **newest("rendered", fetches["rendered"], judged.download),
         **newest_two("visited_at", "previous_visit_at", at, judged.visit),
         **newest_two("last_elapsed_ms", "previous_elapsed_ms", fetches["elapsed_ms"], _given(fetches["elapsed_ms"])),

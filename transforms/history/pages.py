@@ -6,7 +6,7 @@ import polars as pl
 
 from recrawl.settings import Settings
 from recrawl.settings.planning import Rule
-from recrawl.transforms.history.state import State
+from recrawl.transforms.history.state import State, among, merged
 from recrawl.transforms.schemas import FACTS, INHERITED
 
 
@@ -35,8 +35,10 @@ def describe(state: State, settings: Settings, redirects: pl.DataFrame | None = 
     tier = pl.coalesce("tier", *ruled("tier"), inherited["tier"])
     own_tier_value, tier_value = (of_tier(each, "value", pl.Float64()) for each in (pl.col("tier"), tier))
     render = pl.coalesce("render", *ruled("render"), inherited["render"], "rendered", False)
-    return urls.with_columns(
+    plain, dear = settings.costs.credits, settings.costs.render_credits or settings.costs.credits
+    urls = urls.with_columns(
         named=named,
+        credits=pl.col("logged_credits") + pl.col("unpriced") * plain + pl.col("unpriced_renders") * dear,
         stated_credits=stated_credits(pl.col("host"), render, settings),
         id=pl.coalesce("id", inherited["id"]),
         page_type=pl.coalesce("page_type", *ruled("page_type"), "logged_type", inherited["page_type"], "shape"),
@@ -49,6 +51,15 @@ def describe(state: State, settings: Settings, redirects: pl.DataFrame | None = 
         active=pl.col("active").fill_null(True),
         excluded=pl.coalesce(*ruled("exclude"), False),
     ).drop("listed", "bequest", strict=False)
+    return urls if urls.height == state.urls.height else _for_all_owners(urls)
+
+
+def _for_all_owners(urls: pl.DataFrame) -> pl.DataFrame:
+    """A URL with several ids goes by the most valuable that is active, and meets the maximum age of each."""
+    col = pl.col
+    shared = urls.filter(col("key").is_duplicated()).sort("key", ~col("active"), -col("value"), "id", nulls_last=True)
+    shared = shared.with_columns(col("max_age").filter("active").min().over("key"))
+    return merged(urls.filter(~among(shared["key"])), shared.unique("key", keep="first", maintain_order=True))
 
 
 def stated_credits(host: pl.Expr, rendered: pl.Expr, settings: Settings) -> pl.Expr:

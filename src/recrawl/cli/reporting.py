@@ -1,5 +1,6 @@
 """Commands that show where the budget goes, and what other plans would have achieved."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -18,18 +19,28 @@ def report(
             parser=file_place, metavar="FILE", help="The file to write.", show_default="report.html in the home"
         ),
     ] = None,
+    json: Annotated[
+        bool, typer.Option("--json", help="Print the figures as JSON. Only --out then writes a page.")
+    ] = False,
     home: HomeOption = Path(),
 ) -> None:
     """Write the HTML report, and show what other budgets would buy."""
     from recrawl.home.folder import Home
+    from recrawl.report.figures import as_json
     from recrawl.report.outlook import outlook
     from recrawl.report.page import write_report
     from recrawl.report.snapshot import Snapshot
 
     opened = Home.open(home)
     with working("report"):
-        path = write_report(opened, out)
+        path = write_report(opened, out) if out or not json else None
     snapshot = Snapshot.of(opened)
+    if json:
+        sys.stdout.write(f"{as_json(snapshot)}\n")
+        return
+    if snapshot.plan:
+        for label, text in snapshot.plan.pace.items():
+            say(f"{label.title()}: {text}.")
     if ahead := outlook(snapshot):
         say(ahead.summary())
         for table in (ahead.by_budget(), ahead.by_target()):

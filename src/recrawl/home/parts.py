@@ -46,6 +46,7 @@ FOLDED |= {"outcomes": schemas.OUTCOMES, "trail": schemas.FINDINGS, "verdicts": 
 FOLDED |= {"findings": schemas.FINDINGS, "events": schemas.EVENTS}
 # What the last plan or what-if worked out. `scores` and `sample` have further columns: the factors of each score.
 _SCORES = schema_of({"key": pl.UInt64, **URL_STATS, "repeats": pl.Int64, "bytes": pl.Int64})
+_SCORES |= schema_of({"on_record": pl.Boolean, "source": pl.String, "full_cost": pl.Float64})
 RESULTS = {
     "scores": _SCORES,
     "sample": schema_of({**_SCORES, "recall": pl.Float64, "precision": pl.Float64}),

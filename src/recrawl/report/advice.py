@@ -17,6 +17,7 @@ ENOUGH_CHANGES = 6
 # At one change a cycle, a page that is visited in every cycle is still stale for over a third of the time.
 TOO_FAST_A_CYCLE = 1.0
 ENOUGH_DOWNLOADS = 5
+ON_TIME_HOURS = 3  # after a host's best hour
 USELESS = ["wrong", "ignored", "unstable"]
 
 
@@ -32,6 +33,7 @@ def advise(snapshot: Snapshot) -> list[Advice]:
         _noisy_fields,
         _restless,
         _too_fast,
+        _ill_timed,
         _unused_validators,
         _useless_validators,
         _lying_sources,
@@ -81,6 +83,28 @@ def _too_fast(snapshot: Snapshot) -> Advice | None:
         f"At one change {words.per(cycle)} or more, a copy is stale for over a third of the time even with a visit in"
         " every cycle. Take the data from a feed, a listing or an API, or shorten the `cycle`.",
         examples,
+    )
+
+
+def _ill_timed(snapshot: Snapshot) -> Advice | None:
+    """With shorter cycles, the plan itself finds the hour."""
+    col, timed = pl.col, snapshot.hosts.drop_nulls("best_hour")
+    if timed.is_empty() or snapshot.settings.cycle < timedelta(days=1):
+        return None
+    late = (col("last_fetched_at").dt.hour() - col("best_hour")) % 24
+    pages = snapshot.urls.select("host", "last_fetched_at").join(timed.lazy(), on="host")
+    hosts = pages.group_by("host", "best_hour", "urls").agg(late=late.median()).filter(col("late") >= ON_TIME_HOURS)
+    rows = hosts.sort(-col("urls"), "host").collect()
+    if rows.is_empty():
+        return None
+    return Advice(
+        f"Another hour would keep {counted(rows.height, 'host')} fresher",
+        "These pages change at about the same hour each day, and a copy is stale from then until its visit. Start the"
+        " crawl of each host at its `best_hour`, which `host_stats` has for all of them.",
+        [
+            (host, f"fetch at {hour:02}:00 UTC, about {late:.0f} h sooner than now")
+            for host, hour, late in rows.select("host", "best_hour", "late").head(EXAMPLES).iter_rows()
+        ],
     )
 
 

@@ -1,7 +1,10 @@
 """The report's tables. Each has a bounded number of rows, however large the crawl."""
 
+from functools import partial
+
 import polars as pl
 
+from recrawl.budget import Unit
 from recrawl.report import words
 from recrawl.report.snapshot import Snapshot
 from recrawl.report.words import Column, Table, number, percent
@@ -20,26 +23,39 @@ VALIDATORS = {
 SOURCES_WORST_FIRST = ["broken", "useless", "noisy", "partial", "untested", "honest"]
 
 
-def waste(groups: pl.DataFrame, by: str, title: str) -> Table:
+def waste(groups: pl.DataFrame, by: str, title: str, unit: Unit = "requests") -> Table:
     """The shares are taken here, since the last row may be a sum of others."""
     col = pl.col
-    sums = groups.select(by, "urls", "fetches", "bytes", "changes", "unchanged", "failed")
+    spend = "fetches" if unit == "requests" else unit
+    sums = groups.select(by, "urls", "fetches", "bytes", "credits", "changes", "unchanged", "failed")
     rows = _top(sums, by, "unchanged").with_columns(
         unchanged_share=col("unchanged") / col("fetches"),
         failed_share=col("failed") / col("fetches"),
-        per_change=pl.when(col("changes") > 0).then(col("fetches") / col("changes")),
+        per_change=pl.when(col("changes") > 0).then(col(spend) / col("changes")),
     )
     columns = [
         Column(title, by),
         Column("URLs", "urls", number, minor=True),
         Column("Fetches", "fetches", number),
         *([Column("Bytes", "bytes", words.size, minor=True)] if rows["bytes"].sum() else []),
+        *([Column("Credits", "credits", number)] if unit == "credits" else []),
         Column("Changes", "changes", number, minor=True),
         Column("Failed", "failed_share", percent, minor=True),
-        Column("Fetches per change", "per_change", number),
+        Column(f"{spend.title()} per change", "per_change", partial(words.bare, unit=unit)),
         Column("Found nothing", "unchanged_share", percent, bar=True),
     ]
     return Table(rows, columns)
+
+
+def savings(hosts: pl.DataFrame, unit: Unit) -> Table:
+    columns = [
+        Column("Site", "host"),
+        Column("Pages on record", "pages", number, minor=True),
+        Column("Moves", "moves", number),
+        Column("Visits spared", "visits", number),
+        Column(f"{unit.title()} saved", "saved", partial(words.bare, unit=unit)),
+    ]
+    return Table(_top(hosts, "host", "saved"), columns)
 
 
 def plan_shares(snapshot: Snapshot) -> list[Table]:

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import numpy as np
 import polars as pl
 
-from recrawl.budget import Budget
+from recrawl.budget import PERIOD_LENGTHS, Budget, Period
 from recrawl.report import words
 from recrawl.report.snapshot import Snapshot
 from recrawl.report.words import Column, Table
@@ -24,7 +24,8 @@ WORTH_SAYING = 1.05  # a smaller saving is within the error of a curve or a repl
 
 @dataclass(frozen=True)
 class Outlook:
-    budget: Budget
+    budget: Budget  # for a usual cycle
+    period: Period | None  # of the allowance
     cycle: timedelta
     prices: Costs
     planner: Curve
@@ -35,7 +36,7 @@ class Outlook:
         points = self._at(0.5, 1)
         (half, today), (fewer, changes) = points.freshness, points.changes
         per, fixed = words.per(self.cycle), self.fixed.cost_of(today)
-        said = f"At {self.budget} {per}, expect {words.percent(today)} freshness"
+        said = f"At {words.amount(self.budget.amount, self.budget.unit)} {per}, expect {words.percent(today)} freshness"
         if fixed and fixed > WORTH_SAYING * self.budget.amount:
             said += f", for which a fixed interval needs {words.amount(words.rough(fixed), self.budget.unit)}"
         return (
@@ -75,10 +76,15 @@ class Outlook:
     def _spend_columns(self) -> list[Column]:
         unit, per = self.budget.unit, words.per(self.cycle)
         spend = Column(f"{unit.title()} {per}", "spend", self._bare, blank=OUT_OF_REACH)
-        price = bills.money(1, unit, self.prices)
-        if price is None:
-            return [spend]
-        return [spend, Column(f"{self.prices.currency} {per}", "spend", lambda amount: words.price(amount * price))]
+        columns, cycles, price = [spend], 1.0, bills.money(1, unit, self.prices)
+        if self.period:
+            cycles, per = PERIOD_LENGTHS[self.period] / self.cycle, f"a {self.period}"
+            columns.append(Column(per.capitalize(), "spend", lambda amount: self._bare(amount * cycles), minor=True))
+        if price is not None:
+            columns.append(
+                Column(f"{self.prices.currency} {per}", "spend", lambda amount: words.price(amount * cycles * price))
+            )
+        return columns
 
     def _bare(self, amount: float) -> str:
         return words.bare(words.rough(amount), self.budget.unit)
@@ -94,18 +100,21 @@ def outlook(snapshot: Snapshot) -> Outlook | None:
         return None
     cycle = snapshot.settings.cycle
     sample = snapshot.parts.scan("sample").collect()
+    planned_reads = snapshot.parts.scan("chosen").filter(lane="source").select(pl.col("expected_cost").sum())
+    reading = _polling(snapshot, snapshot.plan.as_of) + planned_reads.collect().item()
     return Outlook(
-        budget=snapshot.plan.budget,
+        budget=snapshot.plan.usual_budget(cycle),
+        period=snapshot.plan.allowance.period if snapshot.plan.allowance else None,
         cycle=cycle,
         prices=snapshot.settings.costs,
-        planner=curve.planner_curve(sample, snapshot.plan.policy, cycle, _polling(snapshot, snapshot.plan.as_of)),
+        planner=curve.planner_curve(sample, snapshot.plan.policy, cycle, reading),
         fixed=curve.fixed_curve(sample, cycle),
         by_value=sample["value"].n_unique() > 1,
     )
 
 
 def _polling(snapshot: Snapshot, as_of: datetime) -> float:
-    """What reading the sources has lately cost in a cycle."""
+    """What polling the sources has lately cost in a cycle."""
     col, cycle = pl.col, snapshot.settings.cycle
     reads = snapshot.parts.scan("reads", since=as_of - (POLLING_CYCLES - 0.5) * cycle).filter(col("read_at") <= as_of)
     spend = bills.source_spend(snapshot.unit, snapshot.settings.costs)

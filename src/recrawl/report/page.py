@@ -7,16 +7,15 @@ import numpy as np
 import polars as pl
 from markupsafe import Markup
 
-from recrawl.budget import Unit
+from recrawl.budget import Unit, describe
 from recrawl.home.folder import Home
-from recrawl.report import breakdowns, charts, news, trends, words
+from recrawl.report import breakdowns, charts, news, savings, trends, words
 from recrawl.report.advice import advise
 from recrawl.report.markup import destination, write_page
 from recrawl.report.outlook import Outlook, outlook
 from recrawl.report.snapshot import Snapshot
 from recrawl.report.trends import Trend
 from recrawl.storage.places import Place
-from recrawl.transforms.health import bills
 from recrawl.transforms.history.followup import audit_warning
 from recrawl.transforms.tuning import SICK_BELOW
 
@@ -48,6 +47,8 @@ def write_report(home: Home, out: Place | None = None) -> Place:
     """Write the report of the home's log and its last plan or what-if, and return its path."""
     path, snapshot = destination(home, out, "report.html"), Snapshot.of(home)
     marts, days = snapshot.marts, snapshot.marts.days
+    crawled = bool(days["fetches"].sum())
+    unit: Unit = snapshot.unit if days[snapshot.unit].sum() else "requests"
     waste = ((marts.waste_by_host, "host", "Site"), (marts.waste_by_page_type, "page_type", "Page type"))
     return write_page(
         path,
@@ -55,41 +56,49 @@ def write_report(home: Home, out: Place | None = None) -> Place:
         name=home.root.name,
         snapshot=snapshot,
         days=days,
-        figures=_figures(snapshot, days) if days.height else [],
-        findings=[charts.stacked_days(days, FINDINGS, width) for width in (charts.WIDE, charts.WIDTH) if days.height],
+        crawled=crawled,
+        bill=_bill(snapshot, unit),
+        figures=_figures(snapshot, unit) if crawled else [],
+        findings=[charts.stacked_days(days, FINDINGS, width) for width in (charts.WIDE, charts.WIDTH) if crawled],
         latest=news.latest(snapshot),
         advice=advise(snapshot),
-        waste=[breakdowns.waste(groups, by, title) for groups, by, title in waste if groups.height],
-        **(_of_the_plan(snapshot, days) if snapshot.plan else {}),
+        waste=[breakdowns.waste(groups, by, title, unit) for groups, by, title in waste if groups.height],
+        **(_of_the_plan(snapshot) if snapshot.plan else {}),
     )
 
 
-def _figures(snapshot: Snapshot, days: pl.DataFrame) -> list[Figure]:
-    unit: Unit = snapshot.unit if days[snapshot.unit].sum() else "requests"
-    # A day of first fetches could not have found anything.
-    compared = days.filter((pl.col("changes") + pl.col("unchanged")).cum_sum() > 0)
-    cost, idle = trends.ratio(compared, unit, "changes"), trends.ratio(compared, "unchanged", "fetches")
-    prices = snapshot.settings.costs
-    price = cost.now and bills.money(1000 * cost.now, unit, prices)
-    in_money = price and f"{words.price(price)} {prices.currency} per 1,000 changes"
-    failed = trends.ratio(compared, "failed", "fetches").now or 0
+def _bill(snapshot: Snapshot, unit: Unit) -> str:
+    def amount(spend: pl.DataFrame) -> str:
+        total = float(spend[unit].sum())
+        money = words.money(total, unit, snapshot.settings.costs)
+        return describe(total, unit) + (f" ({money})" if money else "")
+
+    reads = snapshot.marts.spend.filter(spent_on="reads")
+    return amount(snapshot.marts.spend) + (
+        f", of which {amount(reads)} went on polling sources" if reads.height else ""
+    )
+
+
+def _figures(snapshot: Snapshot, unit: Unit) -> list[Figure]:
+    cost, idle, failed, freshness = trends.leading(snapshot, unit)
+    price = cost.now and words.money(1000 * cost.now, unit, snapshot.settings.costs)
     return [
         _figure(
             "Cost per detected change",
             cost,
-            in_money or "counting the fetches that failed",
+            f"{price} per 1,000 changes" if price else "counting failures, and the reads of sources",
             unknown="no change was detected",
             unit=unit,
         ),
         _figure(
             "Fetches that found nothing",
             idle,
-            f"another {words.percent(failed)} showed no page",
+            f"another {words.percent(failed.now or 0)} showed no page",
             unknown="no fetch could be compared with an earlier one",
         ),
         _figure(
             "Estimated freshness",
-            trends.freshness(snapshot, days),
+            freshness,
             "of the time, a copy matched its page",
             unknown="no copy to judge yet" if snapshot.plan else "known once there is a plan",
             higher_is_better=True,
@@ -122,7 +131,7 @@ def _figure(
     return Figure(title, value, remark, change, (step > 0) == higher_is_better, chart)
 
 
-def _of_the_plan(snapshot: Snapshot, days: pl.DataFrame) -> dict[str, Any]:
+def _of_the_plan(snapshot: Snapshot) -> dict[str, Any]:
     col, ahead = pl.col, outlook(snapshot)
     paces, ratios = breakdowns.distributions(snapshot)
     followup = snapshot.parts.scan("followup").collect()
@@ -134,7 +143,8 @@ def _of_the_plan(snapshot: Snapshot, days: pl.DataFrame) -> dict[str, Any]:
     audited = audited.sort("day").with_columns(low=(col("predicted") - chance).clip(0), high=col("predicted") + chance)
     return {
         "outlook": ahead,
-        "spent": trends.spend_a_cycle(snapshot, days),
+        "spent": trends.spend_a_cycle(snapshot),
+        "savings": breakdowns.savings(savings.by_host(snapshot), snapshot.unit),
         "curves": _curves(ahead) if ahead else [],
         "plan_shares": breakdowns.plan_shares(snapshot),
         "paces": charts.histogram(paces, "mean time between changes") if paces["pages"].sum() else None,

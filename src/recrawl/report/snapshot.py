@@ -1,7 +1,7 @@
 """What every part of the report reads: one commit of a home, and its last plan or what-if."""
 
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from functools import cached_property
 from typing import cast
 
@@ -16,14 +16,25 @@ from recrawl.settings import Settings
 from recrawl.settings.planning import Policy
 from recrawl.transforms.tuning import ACTIVITY_WINDOW
 
+_SPEND = "SELECT spent_on, sum(COLUMNS(['requests', 'bytes', 'credits']))::DOUBLE FROM spend WHERE day > ? GROUP BY ALL"
+
 
 @dataclass(frozen=True)
 class LastPlan:
     as_of: datetime
-    budget: Budget
+    budget: Budget  # of its own cycle
     policy: Policy
     published: bool
     freshness: float | None  # at the as-of time; kept for published plans only
+    allowance: Budget | None
+    target: float | None
+    steady: float  # what a cycle was expected to spend in the long run
+    pace: dict[str, str]  # what the run said of the allowance and the target
+
+    def usual_budget(self, cycle: timedelta) -> Budget:
+        """Under an allowance or a target, one cycle's spend follows the pages, and says little of the next."""
+        even = self.allowance.a_cycle(cycle) if self.allowance else self.steady
+        return Budget(min(even, self.steady) if self.target else even, self.budget.unit)
 
 
 @dataclass(frozen=True)
@@ -31,6 +42,7 @@ class Marts:
     """The views of these names, from `sql/marts/`."""
 
     days: pl.DataFrame  # the log's last ones, in order
+    spend: pl.DataFrame  # on those days, by what it was `spent_on`
     waste_by_host: pl.DataFrame
     waste_by_page_type: pl.DataFrame
 
@@ -56,6 +68,10 @@ class Snapshot:
             policy=cast(Policy, last["policy"]),
             published=not published.is_empty(),
             freshness=next(iter(published["freshness"]), None),
+            allowance=Budget.parse(last["allowance"]) if "allowance" in last else None,
+            target=float(last["target"]) if "target" in last else None,
+            steady=float(last.get("steady", last["budget"])),
+            pace={name: last[f"pace_{name}"] for name in ("left", "target") if f"pace_{name}" in last},
         )
         return cls(home, manifest, parts, plan)
 
@@ -70,13 +86,17 @@ class Snapshot:
         with views.connected(self.home, self.manifest) as db:
             return Marts(
                 days=db.sql("FROM days WHERE day > ? ORDER BY day", params=[since]).pl(),
+                spend=db.sql(_SPEND, params=[since]).pl(),
                 waste_by_host=db.sql("FROM waste_by_host").pl(),
                 waste_by_page_type=db.sql("FROM waste_by_page_type").pl(),
             )
 
-    @property
+    @cached_property
     def unit(self) -> Unit:
-        return (self.plan.budget if self.plan else self.settings.budget or Budget(0)).unit
+        """That of the budget. Until there is one, that of the log's own bill."""
+        if budget := self.plan.budget if self.plan else self.settings.budget:
+            return budget.unit
+        return "credits" if self.activity.select(pl.col("priced").sum()).collect().item() else "requests"
 
     @property
     def newest_fetch_at(self) -> datetime | None:

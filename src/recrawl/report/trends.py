@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from recrawl.budget import Unit
 from recrawl.report.snapshot import Snapshot
 from recrawl.transforms.history.state import among
 from recrawl.transforms.history.urls import draw, shard_range
@@ -21,6 +23,26 @@ class Trend:
     days: pl.DataFrame  # day, value
 
 
+class Leading(NamedTuple):
+    cost_per_change: Trend
+    unchanged_share: Trend
+    failed_share: Trend
+    freshness: Trend
+
+
+def leading(snapshot: Snapshot, unit: Unit) -> Leading:
+    days = _crawled(snapshot)
+    # A day of first fetches could not have found anything.
+    compared = days.filter((pl.col("changes") + pl.col("unchanged")).cum_sum() > 0)
+    unchanged, failed = (ratio(compared, name, "fetches") for name in ("unchanged", "failed"))
+    return Leading(ratio(compared, unit, "changes"), unchanged, failed, freshness(snapshot, days))
+
+
+def _crawled(snapshot: Snapshot) -> pl.DataFrame:
+    """Up to the last day with fetches. Tonight's polls belong with a crawl that is yet to come."""
+    return snapshot.marts.days.filter(pl.col("fetches").cum_sum(reverse=True) > 0)
+
+
 def ratio(days: pl.DataFrame, numerator: str, denominator: str) -> Trend:
     """Weeks are sums over sums, so that a quiet day counts for little."""
     col = pl.col
@@ -34,9 +56,9 @@ def ratio(days: pl.DataFrame, numerator: str, denominator: str) -> Trend:
     return Trend(over(age < WEEK), over(age.is_between(WEEK, 2 * WEEK, closed="left")), each)
 
 
-def spend_a_cycle(snapshot: Snapshot, days: pl.DataFrame) -> float | None:
+def spend_a_cycle(snapshot: Snapshot) -> float | None:
     """Over the log's last week, if it is longer than that and a cycle is not."""
-    col, cycle = pl.col, snapshot.settings.cycle
+    col, cycle, days = pl.col, snapshot.settings.cycle, _crawled(snapshot)
     week = days.filter(col("day").max() - col("day") < WEEK)
     if week.height == days.height or cycle > WEEK:
         return None

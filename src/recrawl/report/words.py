@@ -92,5 +92,8 @@ class Table:
     rows: pl.DataFrame
     columns: list[Column]
 
+    def records(self) -> list[dict[str, Any]]:
+        return self.rows.select(*dict.fromkeys(each.name for each in self.columns)).to_dicts()
+
     def as_text(self) -> pl.DataFrame:
         return pl.DataFrame({each.title: each.aligned(self.rows) for each in self.columns})

@@ -10,6 +10,7 @@ from recrawl.settings.sources import Source
 from recrawl.sources.document import PROTOCOL_ENTRIES
 from recrawl.sources.paging import listing_of, number_of, regex_of
 from recrawl.tables import schema_of
+from recrawl.transforms.history.facts import leading
 from recrawl.transforms.history.thinning import FEEDS
 from recrawl.transforms.history.urls import canonical
 
@@ -85,7 +86,7 @@ def _pages(regex: str, reads: pl.DataFrame, known: Known | None) -> pl.DataFrame
             col("summary_hash").is_not_null(), col("source").cast(pl.String).str.contains(regex)
         )
         urls = known.urls.select("key", "url").filter(col("url").str.contains(regex)).join(items, on="key", how="anti")
-        urls = urls.join(known.facts.select("key", "active"), on="key", how="left")
+        urls = urls.join(leading(known.facts).select("key", "active"), on="key", how="left")
         pages = pl.concat([pages, urls.select("url", col("active").fill_null(True))])
     return pages.group_by("url").agg(col("active").all()).with_columns(source="url").collect()
 

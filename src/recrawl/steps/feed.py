@@ -18,6 +18,7 @@ from recrawl.steps import verdicts
 from recrawl.steps.runner import BYTES_A_ROW, Runner, at_once
 from recrawl.transforms.health import events
 from recrawl.transforms.health.events import Verdicts
+from recrawl.transforms.history.facts import leading
 from recrawl.transforms.history.fold import in_order
 from recrawl.transforms.history.fold_fetches import fold_fetches
 from recrawl.transforms.history.state import State, among, by_key
@@ -103,7 +104,7 @@ def _from_the_start(job: _Job, keys: Keys, wanted: pl.Series) -> list[pl.DataFra
 def _number(state: Parts, drafts: tuple[Part, ...], starts: list[int], number: int) -> Part:
     draft = drafts[number]
     rows = state.only([draft]).scan("events").collect()
-    ids = state.scan("facts", draft.keys).select("key", "id").drop_nulls().collect()
+    ids = leading(state.scan("facts", draft.keys)).select("key", "id").drop_nulls().collect()
     rows = rows.join(ids, on="key", how="left", maintain_order="left").with_columns(
         seq=pl.int_range(pl.len()) + starts[number],
         url=rows["url"].fill_null(_of_urls(state, draft.keys, "url", rows["key"])),

@@ -28,12 +28,15 @@ class Follower:
         for batch in batches:
             self.columns = [name for name in batch.rows.columns if name != "url"]
             if self.table == "pages":
-                last = self._held().sort("row_id").unique("key", keep="last")
+                held = self._held().with_columns(read=pl.col("row_id") // (1 << ROW_BITS)).sort("row_id")
+                last = held.filter(pl.col("read") == pl.col("read").max().over("key")).unique(self._owner, keep="last")
                 for earlier in self.seen:
                     last = last.join(earlier.lazy(), on="key", how="anti")
-                rows = batch.rows.lazy().unique("key", keep="last")
-                fresh = rows.join(last, on=self.columns, how="anti", nulls_equal=True).collect()
-                self.seen.append(batch.rows.select("key"))
+                rows = batch.rows.lazy().unique(self._owner, keep="last")
+                # All of a URL's ids pass together, since a new one alone would replace the others.
+                differing = rows.join(last, on=self.columns, how="anti", nulls_equal=True)
+                fresh = rows.join(differing, on="key", how="semi").collect()
+                self.seen.append(batch.rows.select(self._owner))
                 yield replace(batch, rows=fresh)
             else:
                 self.seen.append(batch.rows.select("key", "fetched_at", self._content()))
@@ -46,7 +49,7 @@ class Follower:
         if self.table == "fetches":
             gone = self._fetches_gone(seen, whole)
         elif whole:
-            gone = self._held().join(seen.lazy(), on="key", how="anti")
+            gone = self._held().join(seen.lazy(), on=self._owner, how="anti", nulls_equal=True)
         else:
             return {}
         ids = gone.select("row_id").collect().to_series()
@@ -66,6 +69,11 @@ class Follower:
         if seen["key"].is_unique().all():  # a table of each URL's latest fetch, whose history is here alone
             return pl.concat([updated, absent.join(seen.lazy(), on="key", how="anti")])
         return absent
+
+    @property
+    def _owner(self) -> list[str]:
+        """What a row of pages is about."""
+        return ["key", "id"] if "id" in self.columns else ["key"]
 
     def _held(self, since: datetime | None = None) -> pl.LazyFrame:
         parts = self.change.parts.only(part for part in self.change.manifest.parts if self.numbers & set(part.ingests))

@@ -36,6 +36,7 @@ from recrawl.transforms.schemas import FACTORS
 # What `explain` and the report need of a score, beside the columns of url_stats.
 _FACTORS = ("key", "repeats", "bytes", "value", "objective", "gain", "chance", "health", "expected_cost", "priority")
 _DETAILS = ("held", "on_peers", "signal", "signal_source", "p_304", "page_bytes", "moved_to", "age_days", "deadline")
+_ON_RECORD = ("on_record", "source", "full_cost")
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ def draft(home: Home, change: Change, request: Request, runner: Runner) -> Draft
     if budget.period or settings.target:
         in_flight = _in_flight(fit.followup, parts, budget, settings, cycle)
         afforded = pipeline.afford(weighted, fit, activity, settings, cycle, budget, spent, in_flight)
-    budget = afforded.budget
+    terms, budget = publishing.terms(budget, afforded, settings.target), afforded.budget
     prices = scores.clearing_prices(weighted, afforded.steady, settings.policy, cycle.length)
     keep = partial(_keep, home.root, home.scratch, prices, settings)
     made, scored = pipeline.plan(shards, fit, settings, cycle, budget, keep, spent)
@@ -108,12 +109,13 @@ def draft(home: Home, change: Change, request: Request, runner: Runner) -> Draft
     summary = summarize(made, cycle.as_of, afforded, spent, settings.costs)
     found = checking.of_the_crawl(fit, activity, parts, settings, cycle)
     summary = replace(summary, checks=[*found, *summary.checks])
-    change.manifest.last_plan = publishing.metadata_of(made, summary, settings.policy)
+    change.manifest.last_plan = publishing.metadata_of(made, summary, settings.policy) | terms
     return Draft(made, summary, cycle, followup.unheard(fit.followup, fit.reporting))
 
 
 def _settle(home: Home, change: Change, drafted: Draft, out: Place | None, dry_run: bool) -> Summary:
-    (made, summary, cycle, unheard), metadata = drafted, change.manifest.last_plan
+    made, summary, cycle, unheard = drafted
+    metadata = publishing.metadata_of(made, summary, change.manifest.last_plan["policy"])
     change.abandoned = dry_run
     if out:
         publishing.set_aside(summary, metadata, out)
@@ -155,7 +157,7 @@ def _keep(
     root: Place, scratch: Place, prices: dict[str, float], settings: Settings, scored: pl.DataFrame, offer: Offer
 ) -> tuple[Offer, Part]:
     scored = scores.with_revisits(scored, prices, settings.policy, settings.cycle)
-    kept = scored.select(*dict.fromkeys([*URL_STATS, *_FACTORS, *_DETAILS, *FACTORS])).cast(URL_STATS)
+    kept = scored.select(*dict.fromkeys([*URL_STATS, *_FACTORS, *_DETAILS, *_ON_RECORD, *FACTORS])).cast(URL_STATS)
     # A cluster may run a shard twice, and the second run must not write over what is being read.
     path = scratch / f"offer-{uuid4().hex}.parquet"
     offer.candidates().write_parquet(file := io.BytesIO(), compression="lz4", statistics=False)

@@ -8,12 +8,14 @@ from pathlib import Path
 
 import polars as pl
 
+from recrawl.budget import Budget
 from recrawl.errors import RecrawlError
 from recrawl.home.folder import Change, Home
 from recrawl.steps import upkeep
 from recrawl.steps.summary import Summary
 from recrawl.storage.places import Place, locate, write_whole
 from recrawl.tables import PLAN_STATS
+from recrawl.transforms.plan.allowance import Afforded
 from recrawl.transforms.plan.table import Plan
 
 SCHEMA_VERSION = "1"
@@ -30,6 +32,13 @@ def metadata_of(made: Plan, summary: Summary, policy: str) -> dict[str, str]:
         "already_spent": f"{made.polling + summary.spent:.15g}",
         "policy": policy,
     }
+
+
+def terms(given: Budget, afforded: Afforded, target: float | None) -> dict[str, str]:
+    """What set the budget of a cycle, for the report."""
+    allowance = given.period and f"{given.amount:.{0 if given.unit == 'requests' else 6}f}{given.unit}/{given.period}"
+    stated = {name: str(value) for name, value in {"allowance": allowance, "target": target}.items() if value}
+    return {**stated, "steady": str(afforded.steady), **{f"pace_{name}": line for name, line in afforded.lines.items()}}
 
 
 def set_aside(summary: Summary, metadata: dict[str, str], to: Place) -> None:
