@@ -68,6 +68,7 @@ SIZE_REACH = 2.0  # in logs: a page counts as at most seven times larger or smal
 TRUST_HALF_LIFE_DAYS = 30.0  # of what a source has shown: generators are replaced
 FIRST_ODDS = 2.0  # that a move is real, before any is checked: high enough that some get checked
 MAX_MOVE_HAZARD = 4.0  # changes that one move is worth: 98% sure
+MOST_SIGNALLED = 4.0
 MASS_SHARE, MASS_PAGES = 0.6, 10  # of a source's pages that move at once, as a build stamps them. Replay
 SAME_DAY_ODDS = 0.25  # likewise, that a page changed again on the day of a lastmod that has no time
 SOURCE_PEERS = 2.0  # sources' worth of those first beliefs, beside what the host's other sources have shown

@@ -106,7 +106,7 @@ def test_a_shop_that_reprices_at_one_hour_is_stale_only_after_it(gaps, tmp_path)
     crawl.ingest(repricing(lambda _: 14, gaps))
     before, after = (crawl.plan(21 + hour / 24, 60)["p_changed"].mean() for hour in (11, 18))
     assert 0.12 < after - before < 0.3
-    assert crawl.query("SELECT best_hour FROM host_stats").item() in (14, 15, 16)
+    assert crawl.query("SELECT best_hour FROM host_stats").item() in range(14, 18)
 
 
 def test_releases_at_any_hour_make_no_hour_the_best(tmp_path):

@@ -45,10 +45,10 @@ def test_stated_prices_plan_and_bill_a_log_that_has_none(tmp_path):
     crawl = Crawl(tmp_path)
     crawl.ingest(daily(CHEAP + DEAR, 2))
     crawl = Crawl(tmp_path, '[hosts."dear.example"]\ncredits = 25\n[[rules]]\nmatch = "*/p/0"\ncredits = 7')
-    plan = crawl.plan(2, "99999credits/month")
+    plan = crawl.plan(2, "999999credits/month")
     assert plan["expected_cost"].sum() == (bill := 199 * 26 + 14)
     assert crawl.query("SELECT sum(credits) FROM spend").item() == 2 * bill
-    assert crawl.summary.pace["left"].startswith(f"{99999 - 2 * bill:,} of 99,999 credits a month")
+    assert crawl.summary.pace["left"].startswith(f"{999999 - 2 * bill:,} of 999,999 credits a month")
 
 
 @pytest.mark.parametrize(("budget", "most"), [("100credits", 105), ("100kB", 105)])
@@ -142,7 +142,8 @@ def test_quiet_days_save_up_for_a_sale_and_the_total_holds():
         True,
     )
     assert 570 <= sum(visits) <= 600
-    assert visits[16] > 140 > 20 > max(visits[:15])
+    assert visits[16] > 140
+    assert np.mean(visits[:15]) < 0.75 * 600 / 31
 
 
 @pytest.mark.parametrize(("objective", "target"), [("freshness", 0.9), ("freshness", 0.75), ("changes", 0.8)])

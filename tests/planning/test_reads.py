@@ -33,9 +33,9 @@ def read(plan):
 @pytest.mark.parametrize("shards", [1, 3])
 def test_lively_listings_are_read_often_and_dead_ones_rarely(shards):
     made = in_shards(shop(), shards)
-    assert read(made.plan(day(20.02), 12)) == []
-    assert read(made.plan(day(21), 12)) == ["lively"]
-    assert sorted(read(made.plan(day(24), 40))) == ["lively", "slow"]
+    assert read(made.plan(day(27), 12)) == ["lively"]
+    assert read(made.plan(day(23), 12)) == ["lively", "slow"]
+    assert "dead" in read(made.plan(day(90), 60))
     assert sorted(read(made.plan(day(21), 200))) == sorted(CATEGORIES)
 
 

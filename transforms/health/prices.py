@@ -11,7 +11,7 @@ def tally(urls: pl.DataFrame, cycle: Cycle) -> pl.DataFrame:
     """One shard's part of GROUPS: sums of each page's last size and price, and how many those are."""
     col, sizes = pl.col, pl.col("plain_bytes", "rendered_bytes")
     halvings = ((cycle.now - col("visited_at")).dt.total_days() / tuning.PRICE_HALF_LIFE_DAYS).floor()
-    weight = col("last_credits").is_not_null() * 0.5 ** halvings.clip(0, 40)
+    weight = (col("last_credits").is_not_null() & col("stated_credits").is_null()) * 0.5 ** halvings.clip(0, 40)
     weights = {"plain": weight * ~col("rendered").fill_null(False), "rendered": weight * col("rendered")}
     return urls.group_by(GROUP).agg(
         sizes.sum(),

@@ -124,10 +124,11 @@ class _Days:
         week, against = np.ones((len(expected), 7)), (expected * weight).sum(axis=1) + tuning.WEEK_DOUBT
         for _ in range(STEPS):
             excess = (by_day(self._support(week[:, self.day % 7])) - expected) * weight
-            # One release makes no rhythm: no day counts for more than its weekday's second busiest, beyond chance.
+            # One release makes no rhythm: what a day has beyond its weekday's second busiest counts for all seven.
             most = np.sort(excess, axis=1)[:, -2:-1].clip(0) + 2 * np.sqrt(expected) * weight
-            support = (expected * weight + np.minimum(excess, most)).sum(axis=1)
-            week = (week * support + tuning.WEEK_DOUBT) / against
+            kept = np.minimum(excess, most)
+            spilt = (week * (excess - kept).sum(axis=1)).sum(axis=1, keepdims=True) / against.sum(axis=1, keepdims=True)
+            week = (week * (expected * weight + kept).sum(axis=1) + tuning.WEEK_DOUBT) / against + spilt
         # Seven numbers differ by chance alone. Only the spread beyond that is a rhythm (James and Stein).
         level = week.mean(axis=1, keepdims=True)
         seen = (week / level - 1) * against / (against - tuning.WEEK_DOUBT + 1e-9)

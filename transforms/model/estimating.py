@@ -104,7 +104,8 @@ def _strongest(evidence: Evidence, belief: Floats) -> tuple[Ints, Floats, Ints, 
     """For visited URLs with a signal since: the strongest source's hazards on the grid, its word and the source."""
     coverage = evidence.signals.waiting
     coverage = coverage[coverage.moved() & evidence.visits.visited[coverage.covered.url]]
-    url, hazards = coverage.covered.url, evidence.move_hazard(coverage)
+    # A copy that is surely stale is no staler for more moves.
+    url, hazards = coverage.covered.url, np.minimum(evidence.move_hazard(coverage), tuning.MOST_SIGNALLED)
     top = best(url, grid.total(belief.take(url, axis=1) * hazards))
     source = evidence.signals.entries.source[coverage.entry[top]]
     worth = evidence.trust.lift[:, source] * coverage.moves[:, top]

@@ -166,7 +166,10 @@ def priced(sources: pl.DataFrame, groups: pl.DataFrame, unit: Unit, settings: Se
 
 
 def clearing_price(market: Market, candidates: pl.DataFrame, amount: float) -> float:
-    """The lowest price at which the reads and the visits that are worth it fit in the amount."""
+    """The price at which the reads and the visits that are worth it just fill the amount.
+
+    The last read is bought even if not all the visits that it prompts can be.
+    """
     pages = candidates.filter(~pl.col("relook"), ~pl.col("on_record")).sort("priority", descending=True)
     priority, total = -pages["priority"].to_numpy(), np.r_[0, pages["set_aside"].cum_sum()]
 
@@ -179,7 +182,7 @@ def clearing_price(market: Market, candidates: pl.DataFrame, amount: float) -> f
     while high - low > 0.01:
         middle = (low + high) / 2
         low, high = (low, middle) if fits(np.exp(middle)) else (middle, high)
-    return float(np.exp(high))
+    return float(np.exp(low))
 
 
 def buy(market: Market, price: float, amount: float) -> tuple[pl.DataFrame, pl.DataFrame]:
