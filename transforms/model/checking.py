@@ -76,16 +76,13 @@ def refit(trust: Trust, signals: Signals, visits: Visits, rate: Floats, host: In
     fit = fit - np.where(due > moved, due - moved - moved * np.log(np.maximum(due / moved, 1)), 0)
 
     trust = replace(trust, lift=lift)
-    real = np.stack([trust.real(kind, page_rate, entries.source) for kind in range(EDITS.stop)])
-    false_moves = (made[EDITS] * (1 - real)).sum(axis=0)
+    false = made * (1 - np.stack([trust.real(kind, page_rate, entries.source) for kind in range(NO_SIGNAL)]))
+    exposure = sums(entries.source, covered_days, size) + 1
     return replace(
         trust,
         recall=np.maximum(1 - _mean(MISSES, fit, np.ones_like(MISSES), family), 1e-6),
-        false_per_day=(sums(entries.source, false_moves, size) + 0.01) / (sums(entries.source, covered_days, size) + 1),
-        usual_kind=np.argmax(
-            [sums(entries.source, each, size) * (kind not in (LEFT, DAY_ENDED)) for kind, each in enumerate(made)],
-            axis=0,
-        ),
+        false_per_day=(sums(entries.source, false[EDITS].sum(axis=0), size) + 0.01) / exposure,
+        false_mass_per_day=sums(entries.source, false[MASS], size) / exposure,
         usual_rate=sums(entries.source, page_rate, size) / pages.clip(1),
     )
 

@@ -13,7 +13,7 @@ from recrawl.transforms.model.fitting import Model
 from recrawl.transforms.model.history import History
 from recrawl.transforms.model.signals import NO_SIGNAL, WORDS, Entries
 from recrawl.transforms.model.spans import Floats, Ints, Spans, Visits, sums
-from recrawl.transforms.model.trust import Signals
+from recrawl.transforms.model.trust import SURE, Signals
 
 BLOCK_URLS = 32_768  # so that their beliefs stay in the processor's cache
 
@@ -87,10 +87,10 @@ def _best_source(evidence: Evidence, rate: Floats, names: pl.Series) -> dict[str
     unread = Spans(
         url, np.maximum(entries.spans.end[lead], evidence.visits.waiting.start[url]).clip(max=0), np.zeros(len(url))
     )
-    real = np.choose(trust.usual_kind[source], [trust.real(kind, rate[url], source) for kind in range(NO_SIGNAL)])
+    shown, false = trust.recall[source] * rate[url], (trust.false_per_day + trust.false_mass_per_day)[source]
     facts = {
         "recall": trust.recall[source],
-        "precision": real,
+        "precision": np.minimum(shown / (shown + false + 1e-12), SURE),
         "unread_days": evidence.clocks.elapsed(unread, evidence.group),
         "arrival_rate": np.exp(entries.arrived[lead] / tuning.ARRIVAL_DAYS) / tuning.ARRIVAL_DAYS,
     }
@@ -105,7 +105,7 @@ def _strongest(evidence: Evidence, belief: Floats) -> tuple[Ints, Floats, Ints, 
     coverage = evidence.signals.waiting
     coverage = coverage[coverage.moved() & evidence.visits.visited[coverage.covered.url]]
     # A copy that is surely stale is no staler for more moves.
-    url, hazards = coverage.covered.url, np.minimum(evidence.move_hazard(coverage), tuning.MOST_SIGNALLED)
+    url, hazards = coverage.covered.url, np.minimum(evidence.move_hazard(coverage), tuning.MAX_MOVE_HAZARD)
     top = best(url, grid.total(belief.take(url, axis=1) * hazards))
     source = evidence.signals.entries.source[coverage.entry[top]]
     worth = evidence.trust.lift[:, source] * coverage.moves[:, top]

@@ -1,6 +1,6 @@
 """What a URL's own record says about its rate, and how many changes it expects since the last visit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -97,15 +97,56 @@ class Evidence:
     def _of_moves(self) -> Floats:
         """Moves teach a page's rate with no visit: they come at recall × rate, plus the source's false alarms."""
         entries, trust = self.signals.entries, self.trust
-        made, covered = (
-            each[..., self.lead] for each in self.signals.faded(entries.spans.end, tuning.RATE_HALF_LIFE_DAYS)
+        moves, kinds, size = entries.moves, self.signals.kinds, len(entries.spans)
+        weight = self.signals.fading(entries.spans.end, tuning.RATE_HALF_LIFE_DAYS) * (
+            (kinds < EDITS.stop) | (kinds == MASS)
         )
-        lone, mass = made[EDITS].sum(axis=0), made[MASS]
-        source = entries.source[self.lead]
-        per_read = ((trust.recall * self.rates + trust.false_per_day + 1e-9) * trust.read_days).astype(np.float32)
-        still_reads = np.maximum(covered / trust.read_days[source] - lone - mass, 0).astype(np.float32)
-        moved = np.log(-np.expm1(-per_read)).take(source, axis=1) * lone.astype(np.float32)
-        return np.asarray(moved - per_read.take(source, axis=1) * still_reads)
+        # A mass move tells of a page's rate only where such moves have been real.
+        everyone = np.arange(len(trust.recall))
+        told = weight * (
+            (kinds != MASS) | (trust.real(MASS, trust.usual_rate, everyone) > 0.5)[entries.source[moves.entry]]
+        )
+        window = np.maximum(moves.until - moves.since, 0.01)
+        covered = (entries.spans.end - entries.spans.start) * entries.spans.weight(
+            entries.spans.end, tuning.RATE_HALF_LIFE_DAYS
+        )
+        count, moving, still = (
+            each[self.lead].astype(np.float32)
+            for each in (
+                sums(moves.entry, told, size),
+                sums(moves.entry, told * window, size),
+                covered - sums(moves.entry, weight * window, size),
+            )
+        )
+        per_day = (
+            (trust.recall * self.rates + trust.false_per_day + 1e-9)
+            .astype(np.float32)
+            .take(entries.source[self.lead], axis=1)
+        )
+        return np.asarray(
+            np.log(-np.expm1(-per_day * (moving + 1e-3) / (count + 1e-3))) * count - per_day * still.clip(0)
+        )
+
+    def as_visits(self, rate: Floats) -> Visits:
+        """The visits, and what trusted sources have said since, as if they were visits too.
+
+        Pages are fetched because they moved, so the visits alone would make every recent day look busy.
+        """
+        said = self.signals.waiting
+        source = self.signals.entries.source[said.entry]
+        heard = (
+            self.lead[said.entry] & (self.trust.recall[source] > tuning.HONEST) & self.visits.visited[said.covered.url]
+        )
+        if not heard.any():
+            return self.visits
+        said, source = said[heard], source[heard]
+        expected = sum(
+            hazard(counts, self.trust.real(kind, rate[said.covered.url], source))
+            for kind, counts in enumerate(said.moves)
+        )
+        moved, spans = np.asarray(expected > np.log(2)), said.covered
+        changed, quiet = spans[moved & (spans.end > spans.start)], spans[~said.moved()]
+        return replace(self.visits, changed=self.visits.changed + changed, quiet=self.visits.quiet + quiet)
 
     def informed(self) -> Flags:
         """Whether each URL has any evidence of its own."""

@@ -45,6 +45,10 @@ class Spans:
     def __getitem__(self, rows: Ints | Flags) -> "Spans":
         return Spans(self.url[rows], self.start[rows], self.end[rows])
 
+    def __add__(self, other: "Spans") -> "Spans":
+        """One after the other, and so no longer in order."""
+        return Spans(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
+
     def weight(self, now: Floats | float, half_life_days: float) -> Floats:
         """The mean weight of each span's moments, when evidence fades with its age at `now`."""
         fade = np.log(2) / half_life_days

@@ -25,7 +25,7 @@ class Trust:
     lift: Floats  # a row per kind
     false_per_day: Floats  # on each page
     usual_rate: Floats  # of its pages
-    usual_kind: Ints  # of its moves
+    false_mass_per_day: Floats
     read_days: Floats  # between reads
     punctual: Floats  # the share of its lastmods that lie between the reads that show them
     ahead: Flags  # its lastmods often lie in the future
@@ -50,7 +50,7 @@ class Trust:
             lift=np.zeros((NO_SIGNAL, size)),
             false_per_day=none,
             usual_rate=none,
-            usual_kind=np.zeros(size, dtype=np.int64),
+            false_mass_per_day=none,
             read_days=np.where(every > 0, every, cycle / DAY),
             punctual=1 - (late + early) / count,
             ahead=early > tuning.AHEAD_SHARE * count,
@@ -134,7 +134,7 @@ class Signals:
             nothing = Coverage(entries.source, entries.source, entries.spans, np.zeros((NO_SIGNAL, 0), np.float32))
             return cls(entries, entries.source, nothing, nothing, nothing)
         parts = (visits.quiet, visits.changed, visits.waiting)
-        spans = Spans(*(np.concatenate([getattr(part, name) for part in parts]) for name in ("url", "start", "end")))
+        spans = visits.quiet + visits.changed + visits.waiting
         part = np.repeat(np.arange(3), [len(each) for each in parts])
 
         # A row for each span and each entry of its URL.
@@ -154,10 +154,14 @@ class Signals:
         whole = Coverage(span - offsets[part[span]], entry, covered, moves.astype(np.float32))
         return cls(entries, kinds, *(whole[part[span] == number] for number in range(3)))
 
+    def fading(self, now: Floats, half_life_days: float) -> Floats:
+        moves = self.entries.moves
+        return np.asarray(np.exp2(np.minimum(moves.until - now[moves.entry], 0) / half_life_days))
+
     def faded(self, now: Floats, half_life_days: float) -> tuple[Floats, Floats]:
         """For each entry, as weighed at its `now`: its moves, with a row per kind, and the days that it covered."""
         spans, moves = self.entries.spans, self.entries.moves
-        weight = np.exp2(np.minimum(moves.until - now[moves.entry], 0) / half_life_days)
+        weight = self.fading(now, half_life_days)
         counts = sums(self.kinds * len(spans) + moves.entry, weight, NO_SIGNAL * len(spans)).reshape(NO_SIGNAL, -1)
         return counts, (spans.end - spans.start) * spans.weight(now, half_life_days)
 
