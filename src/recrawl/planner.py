@@ -10,6 +10,7 @@ from typing import ParamSpec, TypeVar
 import polars as pl
 
 from recrawl.budget import Budget
+from recrawl.checks import abridged
 from recrawl.readers.conform import conform
 from recrawl.readers.frames import Data, as_frame
 from recrawl.readers.times import as_time
@@ -89,7 +90,7 @@ class Planner:
             weighted = pipeline.score_sample(sample, fit, settings, cycle, given)
             afforded = pipeline.afford(weighted, fit, activity, settings, cycle, given)
         made, _ = pipeline.plan(shards, fit, settings, cycle, afforded.budget, lambda _, offer: (offer, None))
-        for warning in (check.message for check in (*afforded.checks, *made.checks)):
+        for warning in (check.message for check in abridged([*afforded.checks, *made.checks])):
             if warning not in self._warned:
                 self._warned.add(warning)
                 log.warning(warning)
