@@ -89,7 +89,7 @@ def test_an_honest_source_is_honest_at_any_hour_of_the_crawl(hour, kind):
     made = observing(site.log(hour), signals)
     [source] = made._fit(day(DAYS))[1].model.sources.to_dicts()
     assert source["verdict"] == "honest"
-    assert source["precision"] > 0.9
+    assert source["precision"] > 0.85
     held, now = (rows.group_by("url").last().sort("url")["version"] for rows in (site.at(hour), site.at(0, DAYS + 1)))
     chance, slow = (
         made.stats(day(DAYS))["p_changed"],

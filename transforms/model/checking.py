@@ -58,7 +58,9 @@ def refit(trust: Trust, signals: Signals, visits: Visits, rate: Floats, host: In
     silent = unvouched + vouched * np.where(trust.recall > 0, 1 - trust.recall, 0.5)[source].astype(np.float32)
     for kind in range(NO_SIGNAL):
         odds = trust.odds(kind, page_rate, entries.source)
-        usual = (sums(entries.source, odds, size) + 0.01) / (pages + 1)
+        usual = (sums(entries.source, odds, size) + trust.odds(kind, np.full(size, 0.01), np.arange(size))) / (
+            pages + 1
+        )
         # A mass move starts out as worth no more than the time that it covers.
         centre = np.log(usual / 2 if kind == MASS else tuning.SAME_DAY_ODDS if kind == DAY_ENDED else tuning.FIRST_ODDS)
         if not len(rows := np.flatnonzero(counts[kind])):
