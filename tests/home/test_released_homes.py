@@ -58,7 +58,9 @@ def test_it_can_be_read_as_it_is(released, cli):
 def test_its_plans_are_accounted_for(released):
     home = recrawl.Home(released)
     visits = home.query("SELECT url FROM plans WHERE fate = 'in_flight'")["url"]
-    assert set(visits) == set(home.query("FROM plan")["url"]) and home.check().is_empty()
+    assert set(visits) == set(home.query("FROM plan")["url"])
+    # The rejected row is a finding, and format 1 kept none.
+    assert home.check().height == (json.loads((released / "record/manifest.json").read_text())["format"] > 1)
     home.ingest(frame([fetch(url, 9.5, 304) for url in visits[:5]]))
     home.plan(day(10))
     assert home.query("SELECT planned, reported FROM audits").rows() == [(8, 5)]
