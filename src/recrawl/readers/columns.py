@@ -11,11 +11,12 @@ from recrawl.settings.logs import Ingest
 from recrawl.tables import REQUIRED, SCHEMAS, TIME_COLUMN, Table
 
 HEADER_GROUPS = ("headers", "response_headers")
-_ANY_TIME = "timestamp datetime ts time date"
+_ANY_TIME = "timestamp datetime ts time"
+_DATES = "fetch_date crawl_date date"  # last, since they may lack the time of day
 # Other names for each column, the likeliest first. Case and punctuation do not count.
 SPELLINGS = {
     "url": "request_url requested_url page_url uri target_uri loc link address urls",
-    "fetched_at": f"fetch_time crawled_at crawl_time scraped_at requested_at fetch_date crawl_date {_ANY_TIME}",
+    "fetched_at": f"fetch_time crawled_at crawl_time scraped_at requested_at {_ANY_TIME} {_DATES}",
     "status": "status_code http_status http_status_code http_code response_code response_status fetch_status",
     "final_url": "effective_url url_effective response_url loaded_url",
     "content_hash": "record_hash hash body_hash content_digest digest checksum sha256 sha1 md5",
@@ -32,7 +33,7 @@ SPELLINGS = {
     "id": "page_id product_id sku",
     "active": "is_active enabled",
     "render": "needs_render",
-    "seen_at": f"observed_at polled_at {_ANY_TIME}",
+    "seen_at": f"observed_at polled_at {_ANY_TIME} date",
     "source": "source_url sitemap",
     "lastmod": "last_modified updated_at updated",
     "summary_hash": "hash",
@@ -137,5 +138,6 @@ def _match(names: Sequence[str], table: Table, settings: Ingest) -> Layout:
         known = [key for key in _KNOWN[column] if key in free and not (column == "credits" and free[key] in hashed)]
         if known and column not in sources and mapped.get(column) != "":
             sources[column] = free.pop(known[0])
-    split = bare(sources.get(TIME_COLUMN.get(table, ""), "")) == "time"
-    return Layout(sources, tuple(sorted(set(hashed), key=bare)), free.get("date") if split else None)
+    split = bare(sources.get(TIME_COLUMN.get(table, ""), "")) in ("time", "fetchtime", "crawltime")
+    day = next((free[bare(name)] for name in _DATES.split() if bare(name) in free), None)
+    return Layout(sources, tuple(sorted(set(hashed), key=bare)), day if split else None)

@@ -15,7 +15,7 @@ from recrawl.readers.staging import FAULT, LINE, RESERVED, TEXT
 from recrawl.readers.times import EARLIEST, LATEST, as_http_date, to_utc
 from recrawl.settings.logs import Ingest
 from recrawl.settings.planning import MAX_VALUE
-from recrawl.tables import REJECTS, SCHEMAS, TIME, Batch, Table
+from recrawl.tables import REJECTS, SCHEMAS, TIME, TIME_COLUMN, Batch, Table
 from recrawl.transforms.history.urls import canonical, identify
 
 Identify = Callable[[pl.Series], pl.DataFrame]
@@ -62,7 +62,7 @@ def conform_with_examples(frame: pl.DataFrame, table: Table, settings: Ingest, i
             continue
         given = frame[layout.sources[column]]
         try:
-            if layout.day and bare(given.name) == "time":
+            if layout.day and column == TIME_COLUMN[table]:
                 given = _with_day(given, frame[layout.day])
             columns[column] = _convert(given, column, dtype, settings, flaws)
         except (RecrawlError, pl.exceptions.PolarsError) as error:
@@ -92,10 +92,13 @@ def flatten(frame: Frame) -> Frame:
 
 
 def _with_day(time: pl.Series, day: pl.Series) -> pl.Series:
-    """A time of day with its date. A `time` that is complete in itself is left alone."""
-    text = as_text(time)
-    dated = as_text(day) + " " + text
-    return dated.zip_with(text.str.contains(r"^\s*[0-9]{1,2}:"), text).alias(time.name)
+    """A time of day with its date. Either of them that is complete in itself is left alone."""
+    if time.dtype == pl.Datetime:
+        return time
+    clock, date = pl.lit(as_text(time)), pl.lit(as_text(day))
+    is_duration = date.str.contains(":") & clock.str.contains(r"^[0-9]{1,6}(\.[0-9]+)?$")
+    whole = pl.when(clock.str.contains(r"^\s*[0-9]{1,2}:")).then(date + " " + clock).when(is_duration).then(date)
+    return pl.select(whole.otherwise(clock).alias(time.name)).to_series()
 
 
 def _convert(given: pl.Series, column: str, dtype: pl.DataType, settings: Ingest, flaws: list[_Flaw]) -> pl.Series:
