@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from loopback import Page, Site
 
 from recrawl.cli.exporting import Format
-from recrawl.export import FORMATS, caveats, export, split_by_host
+from recrawl.export import FORMATS, caveats, export
 from recrawl.fetcher.visits import PlanFile
 from recrawl.readers.files import find_files
 from recrawl.readers.table import read_table
@@ -162,13 +162,12 @@ def test_no_text_adds_a_line_to_a_fetchers_input(text):
     assert not re.search("[\r\n\0]", request["headers"].get("If-None-Match", ""))
 
 
-@pytest.mark.parametrize("format", get_args(Format))
+@pytest.mark.parametrize("format", FORMATS)
 def test_an_empty_plan_exports(format):
     empty = PLAN.to_frame()
     assert "http" not in export(empty, format)
     assert caveats(empty, format, NOW) == []
-    assert [part.height for part in split_by_host(empty, 2)] == [0, 0]
-    assert set(FORMATS) == set(get_args(Format))
+    assert {*FORMATS, "parquet"} == set(get_args(Format))
 
 
 def test_what_a_format_cannot_say_is_told():
@@ -182,22 +181,13 @@ def test_what_a_format_cannot_say_is_told():
     assert caveats(plan, "jsonl", NOW) == [illegal]
 
 
-@given(st.lists(st.integers(0, 8), min_size=1, max_size=40), st.integers(1, 5))
-def test_a_split_keeps_hosts_whole_and_ranks_in_order(hosts, workers):
-    parts = split_by_host(plan_of(*({"url": f"https://h{host}.example/{n}"} for n, host in enumerate(hosts))), workers)
-    assert sorted(rank for part in parts for rank in part["rank"]) == list(range(1, len(hosts) + 1))
-    assert all(part["rank"].is_sorted() for part in parts)
-    assert sum(len({hosts[rank - 1] for rank in part["rank"]}) for part in parts) == len(set(hosts))
-    sizes = [part.height for part in parts]
-    assert max(sizes) - min(sizes) <= max(map(hosts.count, hosts))
-
-
 def test_the_command_writes_to_standard_output_or_a_file_a_worker(cli, tmp_path):
     urls = ["https://a.example/1", "https://b.example/é", "https://a.example/2"]
     plan_of(*({"url": url} for url in urls)).write_parquet(tmp_path / "plan.parquet")
     command = ("export", "--format", "urls", "plan.parquet")
     assert cli(*command).stdout.split() == [urls[0], "https://b.example/%C3%A9", urls[2]]
     cli(*command, "--split", 2, "--out", "parts")
-    assert (tmp_path / "parts/worker-1-of-2.txt").read_text().split() == [urls[0], urls[2]]
+    files = [(tmp_path / f"parts/worker-{n}-of-2.txt").read_text().split() for n in (1, 2)]
+    assert [urls[0], urls[2]] in [[url for url in file if "a.example" in url] for file in files]
     assert "the plan itself" in cli(*command, "--out", "plan.parquet", ok=False).stderr
     assert "--out" in cli(*command, "--split", 2, ok=False).stderr

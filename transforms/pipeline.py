@@ -19,6 +19,7 @@ from recrawl.transforms.health import bills, doings, hashing, hosts, incidents, 
 from recrawl.transforms.history import fold as folds
 from recrawl.transforms.history import followup, pages, redirects
 from recrawl.transforms.history.fold_fetches import Folded, without_flips
+from recrawl.transforms.history.past import Past
 from recrawl.transforms.history.state import State, among, within
 from recrawl.transforms.model import estimating, fitting, sampling
 from recrawl.transforms.model.history import History
@@ -80,13 +81,19 @@ class Offer(NamedTuple):
     tally: pl.DataFrame
 
 
-def fold(state: State, new: Mapping[Table, pl.DataFrame], recall: folds.Recall, settings: Settings) -> Folded:
+def fold(
+    state: State,
+    new: Mapping[Table, pl.DataFrame],
+    recall: folds.Recall,
+    settings: Settings,
+    past_of: folds.PastOf = lambda _: Past(),
+) -> Folded:
     """Bring one shard's state up to date with new rows of the record, whatever order they came in."""
     rows = {name: frame for name, frame in new.items() if frame.height}
     folded = Folded(state)
     if "fetches" in rows:
         fetches = bills.with_stated(rows["fetches"], settings)
-        folded = folds.fetches(state, fetches, lambda *asked: bills.with_stated(recall(*asked), settings))
+        folded = folds.fetches(state, fetches, lambda *asked: bills.with_stated(recall(*asked), settings), past_of)
     if "pages" in rows:
         folded = folded._replace(state=folds.pages(folded.state, rows["pages"]))
     if "signals" in rows:

@@ -143,6 +143,21 @@ ACTIVITY_KEYS = schema_of(
 ACTIVITY = schema_of(
     {**ACTIVITY_KEYS, "fetches": pl.Int64, "sized": pl.Int64, "bytes": pl.Int64, "priced": pl.Int64, "credits": REAL}
 )
+# What the fetches that the record has let go add up to: rows of URLS, VERSIONS and FINDINGS, with hashes as text.
+SPELT = {"content": "content_hash", "old_content": "old_content_hash", "extractor": "extractor"}
+PAST = {
+    table: schema_of({SPELT.get(name, name): TEXT if name in SPELT else dtype for name, dtype in columns.items()})
+    for table, columns in {
+        "past_urls": _row(key=KEY, url=TEXT, **FETCHED),
+        "past_versions": VERSIONS,
+        "past_findings": FINDINGS,
+    }.items()
+}
+# One row: a pattern of URLs that are kept out of a home.
+TAKEDOWNS = _row(pattern=TEXT, taken_down_at=TIME)
+# One row: what the requests for such URLs were billed on a day, in the columns of ACTIVITY that a bill needs.
+WRITTEN_OFF = _row(day=pl.Date, outcome=TEXT, billed=FLAG, rendered=FLAG)
+WRITTEN_OFF |= _row(fetches=COUNT, bytes=COUNT, priced=COUNT, credits=REAL)
 # One row: a URL, with what the user says of it. `named` is false if only a source knows of it.
 DESCRIBED = _row(**URLS, **{name: FACTS[name] for name in FACTS.names()[1:]})
 DESCRIBED |= _row(named=FLAG, objective=TEXT, max_age=SPAN, excluded=FLAG, stated_credits=REAL, credits=REAL)

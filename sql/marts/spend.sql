@@ -5,6 +5,13 @@ WITH prices AS (
     SELECT unnest(getvariable('recrawl_costs'))
 ),
 
+-- What was spent on URLs that have been taken down has no host.
+activity AS (
+    FROM recrawl_committed('derived/activity')
+    UNION ALL BY NAME
+    FROM recrawl_committed('record/written_off')
+),
+
 fetch_bills AS (
     SELECT
         day,
@@ -14,7 +21,7 @@ fetch_bills AS (
         -- A price that the log, a rule or a host gives comes before the general one.
         coalesce(activity.credits, 0)
         + if(billed, (fetches - coalesce(priced, 0)) * if(rendered, prices.render_credits, prices.credits), 0) AS credits
-    FROM recrawl_committed('derived/activity') AS activity, prices
+    FROM activity, prices
 ),
 
 read_bills AS (

@@ -22,7 +22,8 @@ SELECT
     logged.* EXCLUDE (key, row_id) REPLACE (fields::JSON AS fields),
     CASE
         -- Every URL's first fetch is listed, so with none the home is of a release that kept no outcomes.
-        WHEN NOT EXISTS (FROM recrawl_committed('derived/outcomes')) THEN NULL
+        WHEN NOT EXISTS (FROM recrawl_committed('derived/outcomes'))
+            AND NOT EXISTS (FROM recrawl_committed('record/past_urls')) THEN NULL
         ELSE coalesce(ruled.outcome, judged.outcome, if(status = 304, 'not_modified', 'unchanged'))
     END AS outcome
 FROM logged

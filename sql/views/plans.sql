@@ -11,6 +11,8 @@ visits AS (
         least(lead(planned_at) OVER (PARTITION BY key ORDER BY planned_at), later.as_of) AS given_up_at
     FROM recrawl_committed('record/planned') AS planned
     ASOF LEFT JOIN published AS later ON greatest(due_at, planned_at + INTERVAL 1 MICROSECOND) <= later.as_of
+    -- The fetches that answered older plans may have been let go.
+    WHERE planned_at > (SELECT coalesce(max(last_fetched_at), '-infinity') FROM recrawl_committed('record/past_urls'))
 ),
 
 -- A fetch that names its plan answers that one, however late it is.

@@ -3,15 +3,14 @@
 The rows have canonical URLs, which hold no space or control character. Every other text may be hostile.
 """
 
-import heapq
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 
 import polars as pl
 
+from recrawl.fetcher.visits import SHARED_BY
 from recrawl.tables import TIME
-from recrawl.transforms.history.urls import host
 
 CURL_MAX_SECONDS = 60
 _VALIDATORS = {"if_none_match": "If-None-Match", "if_modified_since": "If-Modified-Since"}
@@ -44,25 +43,15 @@ def caveats(plan: pl.DataFrame, format: str, now: datetime) -> list[str]:
         "have a validator that is no legal header, and go without it": pl.any_horizontal(map(_is_illegal, _VALIDATORS))
     }
     if not FORMATS[format].has_every_column:
+        if SHARED_BY in plan.columns:
+            shared = f"are to a divided host, whose pace each worker must divide, which the {format} format cannot say"
+            counts[shared] = pl.col(SHARED_BY) > 1
         counts[f"need a browser, which the {format} format cannot say"] = pl.col("render")
         if (last := plan.select(pl.col("not_before").max()).item()) is not None:
             waiting = f"are not due yet, the last until {last:%F %T} UTC, which the {format} format cannot say"
             counts[waiting] = pl.col("not_before") > now
     found = plan.select(rows.sum().alias(what) for what, rows in counts.items()).row(0, named=True)
     return [f"{count:,} of {plan.height:,} visits {what}" for what, count in found.items() if count]
-
-
-def split_by_host(plan: pl.DataFrame, workers: int) -> list[pl.DataFrame]:
-    """A part for each worker, in rank order. The largest hosts go first, each to whoever has least."""
-    hosts = plan.select(host(_TARGET).str.replace(r":[0-9]+$", "").alias("host")).to_series()
-    sizes = hosts.value_counts().sort("count", "host", descending=[True, False])
-    loads, chosen = [(0, worker) for worker in range(workers)], []
-    for size in sizes["count"]:
-        load, worker = loads[0]
-        heapq.heapreplace(loads, (load + size, worker))
-        chosen.append(worker)
-    assigned = hosts.replace_strict(sizes["host"], pl.Series(chosen, dtype=pl.Int32), return_dtype=pl.Int32)
-    return [plan.filter(assigned == worker) for worker in range(workers)]
 
 
 def _each_row(plan: pl.DataFrame, *lines: pl.Expr, between: str = "") -> str:
@@ -128,14 +117,13 @@ def _crawlee(plan: pl.DataFrame) -> str:
 
     # Crawlee would send a null, so a header that is not wanted has no key.
     headers = [f'"{header}":' + quoted(pl.col(name)) for name, header in _VALIDATORS.items()]
+    about = ["url", "plan_id", "rank", "id", "lane", "page_type", "render", "not_before", f"^{SHARED_BY}$"]
     request = pl.concat_str(
         '{"url":' + quoted(_TARGET),
         # A queue that outlives the crawl would skip a key that it knows.
         ',"uniqueKey":' + quoted(pl.concat_str("plan_id", "url", separator=" ", ignore_nulls=True)),
         ',"headers":{' + pl.concat_str(headers, separator=",", ignore_nulls=True).fill_null("") + "}",
-        ',"userData":'
-        + pl.struct("url", "plan_id", "rank", "id", "lane", "page_type", "render", "not_before").struct.json_encode()
-        + "}",
+        ',"userData":' + pl.struct(about).struct.json_encode() + "}",
     )
     return "[\n" + ",\n".join(plan.select(request).to_series()) + "\n]\n"
 

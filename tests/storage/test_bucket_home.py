@@ -82,6 +82,10 @@ def test_polling_and_fetching_keep_their_files_in_the_bucket(bucket, run):
     assert query(bucket, "SELECT status FROM fetches").rows() == [(200,)]
     assert [file.read_text() for file in listing(bucket / "bodies") if file.suffix == ".body"] == ["<p>a</p>"]
 
+    assert "Took down 1 URL" in run("forget", "--match", site.url("/a"), "--home", bucket)
+    assert not listing(bucket / "bodies")
+    assert [file.name for file in listing(bucket / "record/fetches")] == ["empty.parquet"]
+
 
 def test_a_home_that_was_copied_to_a_bucket_opens_and_names_a_lost_file(bucket, local):
     home = Home.open(upload(local, bucket / "moved"))

@@ -112,9 +112,9 @@ def rulings(activity: pl.DataFrame) -> pl.DataFrame:
     ).filter(col("host").is_in(activity.drop_nulls("hint")["host"].implode()))
 
 
-def outcomes(fetches: pl.DataFrame, rulings: pl.DataFrame) -> pl.Series:
-    """What each fetch proved. They are sorted by key and time, and are all that their URLs have had."""
-    judged = judge(fetches, Runs(fetches["key"]), State().knowing(fetches).urls)
+def outcomes(fetches: pl.DataFrame, rulings: pl.DataFrame, before: State | None = None) -> pl.Series:
+    """What each fetch proved. They are sorted by key and time, and are all since the state `before`, if any."""
+    judged = judge(fetches, Runs(fetches["key"]), (before or State()).knowing(fetches).urls)
     rows = fetches.select(judged.hint, judged.outcome, host=host(pl.col("url")))
     words = pl.col("changed").replace_strict(
         {True: "changed", False: "unchanged"}, default="unjudged", return_dtype=OUTCOME

@@ -11,13 +11,12 @@ from recrawl.tables import FETCHES, READS, Batch, Table, complete
 from recrawl.transforms import tuning
 from recrawl.transforms.history import facts
 from recrawl.transforms.history.fold_fetches import Folded, fold_fetches
+from recrawl.transforms.history.past import Past
 from recrawl.transforms.history.state import State, among, by_key
 from recrawl.transforms.runs import Runs, as_before
 from recrawl.transforms.schemas import (
     ACTIVITY,
     ACTIVITY_KEYS,
-    COUNTERS,
-    FETCHED,
     RECENT_SIGNALS,
     REPEATS,
     STORED,
@@ -27,6 +26,7 @@ FETCH_IDENTITY = ["key", "fetched_at", "status", "content_hash"]
 
 # Gives the rows of a table that were folded before, for some keys, from a time on.
 Recall = Callable[[Table, pl.Series, datetime | None], pl.DataFrame]
+PastOf = Callable[[pl.Series], Past]  # for some keys
 
 
 def stored(batch: Batch, first_id: int) -> pl.DataFrame:
@@ -43,10 +43,10 @@ def distinct_reads(reads: pl.DataFrame) -> pl.DataFrame:
     return merged_reads.select(READS.names()).sort("source", "read_at")
 
 
-def fetches(state: State, rows: pl.DataFrame, recall: Recall) -> Folded:
+def fetches(state: State, rows: pl.DataFrame, recall: Recall, past_of: PastOf) -> Folded:
     """Set repeats aside, and start over for the URLs that have a late fetch."""
     fresh, repeats = in_order(rows)
-    undone, keys = ACTIVITY.to_frame(), None
+    undone, keys, past = ACTIVITY.to_frame(), None, Past()
     late = _late(fresh, "fetched_at", state.urls, "last_fetched_at")
     if not late.is_empty():
         # Most late rows are the overlap of two files, and need only the end of the record to be told apart.
@@ -57,11 +57,16 @@ def fetches(state: State, rows: pl.DataFrame, recall: Recall) -> Folded:
         keys = late.join(again, on="row_id", how="anti")["key"]
         if len(keys):
             earlier, _ = in_order(recall("fetches", keys, None))
-            undone = fold_fetches(State(), earlier).activity.with_columns(-pl.exclude(*ACTIVITY_KEYS))
+            past = past_of(keys)
+            undone = fold_fetches(past.state, earlier).activity.with_columns(-pl.exclude(*ACTIVITY_KEYS))
             fresh, _ = in_order(pl.concat([earlier, fresh]))
-            state = _unfetched(state, keys)
+            state = past.resumed(state, keys)
     folded = fold_fetches(state, fresh, keys)
-    return folded._replace(activity=pl.concat([folded.activity, undone]), repeats=repeats)
+    return folded._replace(
+        activity=pl.concat([folded.activity, undone]),
+        repeats=repeats,
+        findings=lambda: past.followed_by(folded.findings()),
+    )
 
 
 def in_order(fetches: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -86,14 +91,6 @@ def _late(rows: pl.DataFrame, time: str, urls: pl.DataFrame, folded_until: str) 
         return rows.clear()
     rows = rows.join(urls.select("key", folded_until), on="key")
     return rows.filter(pl.col(time) <= pl.col(folded_until)).drop(folded_until)
-
-
-def _unfetched(state: State, keys: pl.Series) -> State:
-    blank = (
-        pl.when(among(keys)).then(pl.lit(0 if name in COUNTERS else None, dtype)).otherwise(name).alias(name)
-        for name, dtype in FETCHED.items()
-    )
-    return replace(state, urls=state.urls.with_columns(blank), versions=state.versions.filter(~among(keys)))
 
 
 def pages(state: State, rows: pl.DataFrame) -> State:

@@ -13,6 +13,7 @@ from recrawl.words import counted, printable
 if TYPE_CHECKING:
     from datetime import datetime
 
+    from recrawl.home.folder import Home
     from recrawl.steps.ingest import Intake
 
 app = typer.Typer()
@@ -60,18 +61,42 @@ def forget(
     since: Annotated[str | None, typer.Option(help="Forget rows from this time on.")] = None,
     until: Annotated[str | None, typer.Option(help="Forget rows before this time.")] = None,
     table: Annotated[TableName | None, typer.Option(help="The table to take from.", case_sensitive=False)] = None,
+    match: Annotated[
+        list[str] | None, typer.Option(metavar="PATTERN", help="Erase these URLs, and keep them out: 'site.example/*'.")
+    ] = None,
+    lift: Annotated[bool, typer.Option("--lift", help="With --match, let later logs bring them in again.")] = False,
     home: HomeOption = Path(),
 ) -> None:
-    """Take back a file, or the fetches of a span of time."""
+    """Take back a file or the fetches of a span of time, or take down a site."""
     from recrawl.home.folder import Home
     from recrawl.steps import forget as step
     from recrawl.steps.runner import Runner
 
+    if match and (paths or since or until or table):
+        raise RecrawlError("--match erases URLs from every file, time and table, so give it alone")
+    if lift and not match:
+        raise RecrawlError("--lift ends a takedown: give its pattern with --match")
     opened = Home.open(home)
+    if match:
+        _take_down(opened, match, lift)
+        return
     with working("forget") as tell:
         span = (time_option(since), time_option(until))
         rows = step.forget(opened, paths or [], span, table, Runner(opened.settings.compute, tell))
     say(f"Forgot {counted(rows, 'row')}")
+
+
+def _take_down(home: "Home", patterns: list[str], lift: bool) -> None:
+    from recrawl import takedown
+    from recrawl.steps.runner import Runner
+
+    if lift:
+        takedown.lift(home, patterns)
+        say(f"Lifted {counted(len(set(patterns)), 'takedown')}")
+        return
+    with working("forget") as tell:
+        urls = takedown.take_down(home, patterns, Runner(home.settings.compute, tell))
+    say(f"Took down {counted(urls, 'URL')}")
 
 
 @app.command()

@@ -22,7 +22,7 @@ class Bodies:
         self._folder = folder
 
     def keep(self, row: Row, reply: Reply) -> None:
-        path = self._path(row["url"])
+        path = self.path(row["url"])
         about = {name: row.get(name) for name in _DESCRIBED_BY} | {"content_type": reply.content_type}
         # The body goes first: an old description beside a new body only costs a download.
         save(path, reply.body)
@@ -30,7 +30,7 @@ class Bodies:
 
     def has(self, visit: Visit) -> bool:
         """Whether the kept body is the one that the visit's validators stand for."""
-        path = self._path(visit.url)
+        path = self.path(visit.url)
         try:
             about = json.loads(path.with_suffix(".json").read_bytes())
         except (FileNotFoundError, ValueError):
@@ -44,6 +44,6 @@ class Bodies:
             sent = as_http_date(pl.Series([sent]), Ingest())[0]
         return bool(sent == visit.if_modified_since)
 
-    def _path(self, url: str) -> Place:
+    def path(self, url: str) -> Place:
         name = hashlib.md5(url.encode(), usedforsecurity=False).hexdigest()
         return self._folder / name[:2] / f"{name}.body"

@@ -65,6 +65,7 @@ class Crawl:
     bodies: Bodies | None
     summary: Summary
     on_progress: Callable[[Summary], None]
+    shared_hosts: dict[str, int]
     _next_report: float = 0.0
     _reached: set[str] = field(default_factory=set)
     _closed_origins: dict[str, Reason] = field(default_factory=dict)
@@ -73,7 +74,10 @@ class Crawl:
         queues, fetch = _queues(visits), self.settings.fetch
         workers = [queue for queue in queues for _ in range(min(self.settings.http.host_connections, len(queue)))]
         slots, shift = Slots(fetch.concurrency), Shift(len(workers))
-        async with Client(self.settings.http, self.settings.for_host, self.pauses, fetch.credits_header) as client:
+        client = Client(
+            self.settings.http, self.settings.for_host, self.pauses, fetch.credits_header, self.shared_hosts
+        )
+        async with client:
             try:
                 async with asyncio.TaskGroup() as group:
                     for queue in workers:
@@ -88,6 +92,7 @@ class Crawl:
         pace = client.pace(queue.host)
         max_wait = self.settings.fetch.max_wait.total_seconds()
         delay = (self.settings.for_host(queue.host).delay or self.settings.http.delay).total_seconds()
+        delay *= self.shared_hosts.get(queue.host, 1)
         while queue and not queue.stopped:
             if seconds := max(queue.seconds_until_due(), pace.wait_seconds if pace.parked else pace.held_seconds):
                 throttled = pace.held_seconds > 0

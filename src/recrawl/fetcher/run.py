@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import polars as pl
@@ -20,6 +21,7 @@ from recrawl.home.folder import Home
 from recrawl.settings import allowing_private
 from recrawl.settings.fetching import Fetch
 from recrawl.steps import checking
+from recrawl.steps.clearing import Takedown
 from recrawl.storage.places import Place
 from recrawl.transforms.history.pages import stated_credits
 from recrawl.transforms.history.urls import host
@@ -39,6 +41,7 @@ def fetch_plan(
     """Make the visits of a plan, by default the latest, that have not been made yet."""
     settings = allowing_private(home.settings, allow_private)
     plan = PlanFile.read(plan_path or home.latest_plan)
+    plan = replace(plan, rows=Takedown.of(home.parts).cleared(plan.rows))  # it may be a copy from before
     summary = Summary(plan.rows.height, plan.budget, warnings=_check_extract(settings.fetch, plan))
 
     sources = plan.rows.filter(IS_SOURCE)
@@ -49,6 +52,8 @@ def fetch_plan(
         to_do = ours.join(done, on="url", how="anti", maintain_order="left")
         summary.left.update({"source": sources.height, "browser": rendered.height, "done": ours.height - to_do.height})
         summary.spent = journal.spent[plan.plan_id]
+        if "worker" in plan.metadata and done.height:  # the home may have fetched other slices of the plan
+            summary.spent *= done.join(ours, on="url", how="semi").height / done.height
 
         allowance = Allowance()
         if plan.budget:
@@ -66,7 +71,9 @@ def fetch_plan(
                 allowance.learn(*price)
         bodies = Bodies(home.root / "bodies") if settings.fetch.keep_bodies else None
         _tell_of_waits(to_do)
-        crawl = Crawl(settings, journal, Pauses(home.root), allowance, bodies, summary, on_progress)
+        crawl = Crawl(
+            settings, journal, Pauses(home.root), allowance, bodies, summary, on_progress, plan.shared_hosts()
+        )
         asyncio.run(crawl.run(visits(to_do)))
     summary.warnings += summary.alike()
     if (header := settings.fetch.credits_header) and summary.outcomes["downloaded"] and not summary.charges_stated:

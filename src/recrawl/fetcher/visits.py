@@ -14,10 +14,11 @@ from recrawl.errors import RecrawlError
 from recrawl.readers.times import as_http_date
 from recrawl.settings.logs import Ingest
 from recrawl.storage.places import Place
-from recrawl.tables import PLAN, complete
-from recrawl.transforms.history.urls import identify
+from recrawl.tables import PLAN, complete, schema_of
+from recrawl.transforms.history.urls import host, identify
 
 SCHEMA_VERSION = "1"
+SHARED_BY = "shared_by"  # a column of a worker's slice: how many workers visit the host
 
 
 class Visit(NamedTuple):
@@ -49,6 +50,7 @@ class PlanFile:
     rows: pl.DataFrame
     plan_id: str
     budget: Budget | None
+    metadata: dict[str, str]
 
     @classmethod
     def read(cls, path: Place) -> "PlanFile":
@@ -58,7 +60,8 @@ class PlanFile:
             content = path.read_bytes()
             metadata = pl.read_parquet_metadata(io.BytesIO(content))
             given = pl.read_parquet(content)
-            rows = complete(given, PLAN).cast(PLAN)
+            schema = schema_of({**PLAN, SHARED_BY: pl.Int64}) if SHARED_BY in given.columns else PLAN
+            rows = complete(given, schema).cast(schema)
         except pl.exceptions.PolarsError:
             raise RecrawlError(f"{path} is not a plan: give the Parquet file that `recrawl plan` wrote") from None
         if metadata.get("schema_version", SCHEMA_VERSION) != SCHEMA_VERSION:
@@ -78,7 +81,19 @@ class PlanFile:
             render=pl.col("render").fill_null(False),
         )
         rows = rows.with_columns(fetch_url=pl.when(pl.col("fetch_url") != pl.col("url")).then("fetch_url"))
-        return cls(rows.sort("rank", maintain_order=True), plan_id, _budget(metadata, path))
+        metadata.pop("ARROW:schema", None)
+        return cls(rows.sort("rank", maintain_order=True), plan_id, _budget(metadata, path), metadata)
+
+    def content(self) -> bytes:
+        self.rows.write_parquet(file := io.BytesIO(), compression="snappy", metadata=self.metadata)
+        return file.getvalue()
+
+    def shared_hosts(self) -> dict[str, int]:
+        """The hosts that other workers visit too, with the number of all who do."""
+        if SHARED_BY not in self.rows.columns:
+            return {}
+        shared = self.rows.filter(pl.col(SHARED_BY) > 1).group_by(host(pl.coalesce("fetch_url", "url")))
+        return dict(shared.agg(pl.max(SHARED_BY)).iter_rows())
 
 
 IS_SOURCE = pl.col("lane").eq_missing("source")

@@ -145,6 +145,14 @@ class Home:
                 self._change = None
                 self._clear_scratch()
 
+    def erase_retired(self) -> None:
+        """Delete replaced files now, though a query that is under way may fail for it."""
+        with self.lock():
+            manifest = self.manifest
+            manifest.retired, manifest.previous = {}, [part.name for part in manifest.parts]
+            manifest.write(self._manifest)
+            self._sweep()
+
     def _tidy(self) -> None:
         """Make what a new or damaged home lacks, and clear away what earlier writers left."""
         present = self._sweep() if self._manifest.exists() else {}

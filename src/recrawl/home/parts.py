@@ -23,7 +23,8 @@ from recrawl.storage.places import Place, listing, scan_parquet, write_whole
 from recrawl.storage.remote import Remote
 from recrawl.tables import CHECKS, HOST_STATS, PLAN, PLAN_STATS, REJECTS, SOURCE_STATS, URL_STATS, schema_of
 from recrawl.transforms import schemas
-from recrawl.transforms.history.state import State, within
+from recrawl.transforms.history.past import Past
+from recrawl.transforms.history.state import State, among, within
 from recrawl.transforms.schemas import FOLLOWUP, PLANNED, REPEATS, ROW_BITS, STORED
 
 RECORD: dict[str, pl.Schema] = {
@@ -32,6 +33,10 @@ RECORD: dict[str, pl.Schema] = {
     "planned": PLANNED,
     "changes": schemas.FEED,
     "plan_stats": PLAN_STATS,
+    **schemas.PAST,
+    "past_activity": schemas.ACTIVITY,
+    "takedowns": schemas.TAKEDOWNS,
+    "written_off": schemas.WRITTEN_OFF,
     "checks": CHECKS,
 }
 STATE = {
@@ -60,7 +65,7 @@ SCHEMAS = RECORD | FOLDED | RESULTS | {"plan": PLAN}
 _FORMERLY = {"spells": "versions", "sightings": "recent_signals"}
 
 _TIME = {"fetches": "fetched_at", "signals": "seen_at", "reads": "read_at", "planned": "planned_at"}
-_TIME |= {"changes": "seen_at"}
+_TIME |= {"past_urls": "last_fetched_at", "changes": "seen_at"}
 # A row group has at most about this many rows, so that a lookup of one URL reads little.
 ROW_GROUP_ROWS = 16_384
 _DISTINCT = ("url", "id", "content_hash", "summary_hash", "etag")
@@ -208,6 +213,17 @@ class Parts:
 
     def state(self, keys: Keys) -> State:
         return State(*(rows.rechunk() for rows in pl.collect_all(self.scan(table, keys) for table in STATE)))
+
+    def past(self, keys: Keys, wanted: pl.Series | None = None) -> Past:
+        if not self.horizon:
+            return Past()
+        chosen = pl.lit(True) if wanted is None else among(wanted)
+        return Past.of({table: self.scan(table, keys).filter(chosen).collect() for table in schemas.PAST})
+
+    @property
+    def horizon(self) -> datetime | None:
+        """The time of the newest fetch that the record has let go."""
+        return max((part.last_at for part in self.of("past_urls") if part.last_at), default=None)
 
     def are_sound(self) -> bool:
         """Whether the files of the state are still as they were written."""

@@ -36,9 +36,10 @@ class Compute(Section):
 
 
 class Storage(Section):
-    """`[storage]`: where plans go, and for how long."""
+    """`[storage]`: where plans go, and for how long they and fetches are kept."""
 
     keep_plans: Duration = timedelta(days=30)
+    keep_fetches: Duration | None = None
     publish_to: str | None = None
 
     @field_validator("publish_to")

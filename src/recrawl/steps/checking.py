@@ -13,6 +13,7 @@ from recrawl.home.folder import Change, Home
 from recrawl.home.parts import Parts
 from recrawl.settings import Settings
 from recrawl.steps import accounts
+from recrawl.steps.clearing import Takedown
 from recrawl.tables import CHECKS, TIME
 from recrawl.transforms.cycle import Cycle
 from recrawl.transforms.pipeline import Fit
@@ -84,6 +85,6 @@ def _rows(checks: Sequence[Check], as_of: datetime | None) -> pl.DataFrame:
 
 def _keep(change: Change, before: pl.DataFrame, rows: pl.DataFrame) -> None:
     place = pl.col("severity").rank("ordinal").over("as_of", "name")
-    rows = rows.unique(maintain_order=True).filter(place <= MOST_KEPT)
+    rows = Takedown.of(change.parts).cleared(rows).unique(maintain_order=True).filter(place <= MOST_KEPT)
     if not rows.equals(before):
         change.replace("checks", rows)

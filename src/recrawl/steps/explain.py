@@ -155,7 +155,7 @@ def _fetches(parts: Parts, keys: Keys, until: datetime | None) -> pl.DataFrame:
     rows = fetches.select(
         pl.col("fetched_at").dt.strftime("%F %R"),
         "status",
-        outcomes(fetches, parts.scan("rulings").collect()),
+        outcomes(fetches, parts.scan("rulings").collect(), parts.past(keys).state),
         pl.col("content_hash").str.head(12),
         "etag",
         "bytes",

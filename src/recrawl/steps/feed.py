@@ -21,12 +21,12 @@ from recrawl.transforms.health.events import Verdicts
 from recrawl.transforms.history.facts import leading
 from recrawl.transforms.history.fold import in_order
 from recrawl.transforms.history.fold_fetches import fold_fetches
-from recrawl.transforms.history.state import State, among, by_key
+from recrawl.transforms.history.state import among, by_key
 from recrawl.transforms.history.urls import shard_range
 from recrawl.transforms.runs import Runs
-from recrawl.transforms.schemas import FEED
+from recrawl.transforms.schemas import FEED, PAST
 
-_READ = ("trail", "findings", "urls", "fetches", "changes")
+_READ = ("trail", "findings", "urls", "fetches", "changes", *PAST)
 _NEVER = datetime.min.replace(tzinfo=UTC)
 
 
@@ -97,8 +97,12 @@ def _from_the_start(job: _Job, keys: Keys, wanted: pl.Series) -> list[pl.DataFra
         return []
     sizes = job.parts.scan("urls", keys).filter(among(wanted)).select("key", "fetches").collect()
     lots = sizes.with_columns(lot=pl.col("fetches").cast(pl.Int64).cum_sum() // job.rows_at_once).partition_by("lot")
-    scans = (job.parts.scan("fetches", (lot["key"][0], lot["key"][-1])).filter(among(lot["key"])) for lot in lots)
-    return [fold_fetches(State(), in_order(scan.collect())[0]).findings() for scan in scans]
+    found = []
+    for lot in lots:
+        some = (lot["key"][0], lot["key"][-1])
+        past, fetches = job.parts.past(some, lot["key"]), job.parts.scan("fetches", some).filter(among(lot["key"]))
+        found.append(past.followed_by(fold_fetches(past.state, in_order(fetches.collect())[0]).findings()))
+    return found
 
 
 def _number(state: Parts, drafts: tuple[Part, ...], starts: list[int], number: int) -> Part:

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
+from itertools import chain
 
 import polars as pl
 
+from recrawl.errors import RecrawlError
 from recrawl.home.folder import Change
 from recrawl.home.parts import FOLDED, SCHEMAS, STATE, Keys, Part, Parts, write_part
 from recrawl.settings import Settings
@@ -19,7 +21,7 @@ from recrawl.transforms.health import bills, validators
 from recrawl.transforms.history.state import STATE_VERSION, add_up, among
 from recrawl.transforms.history.urls import shard_range
 from recrawl.transforms.pipeline import fold
-from recrawl.transforms.schemas import KEYED
+from recrawl.transforms.schemas import KEYED, PAST
 
 # The number of URLs is estimated from one of this many slices of the keys.
 _SLICES = 64
@@ -74,8 +76,23 @@ def _start_over(change: Change, runner: Runner, until: datetime | None) -> None:
     derived = (part for part in change.manifest.parts if part.table in FOLDED or part.table not in SCHEMAS)
     change.swap(derived, verdicts.parts if verdicts.are_sound() else ())
     change.manifest.state_version, change.manifest.shards, change.manifest.fed_until = _version(change), 1, None
-    if record := change.parts.of(*KEYED):
+    if horizon := change.parts.horizon:
+        if until and until < horizon:
+            raise RecrawlError(
+                f"cannot look back before {horizon:%F %T} UTC: storage.keep_fetches has let those rows go"
+            )
+        past = change.parts.only(change.parts.of(*PAST))
+        ranges = _power_of_two(sum(part.rows for part in past.parts) / at_once(runner.compute, BYTES_A_ROW))
+        change.swap([], chain.from_iterable(runner.over_shards("resume", partial(_resume, past, ranges), ranges)))
+        change.add("activity", change.parts.scan("past_activity").collect())
+    if (record := change.parts.of(*KEYED)) or horizon:
         _fold(change, record, runner, until)
+
+
+def _resume(parts: Parts, ranges: int, number: int) -> list[Part]:
+    past = parts.past(shard_range(number, ranges))
+    tables = {**vars(past.state), "findings": past.findings}
+    return [write_part(parts.root, table, rows) for table, rows in tables.items() if rows.height]
 
 
 def _fold(change: Change, parts: list[Part], runner: Runner, until: datetime | None) -> None:
@@ -83,7 +100,7 @@ def _fold(change: Change, parts: list[Part], runner: Runner, until: datetime | N
     urls = _count_urls(change.parts, change.parts.only(parts))
     shards = change.manifest.shards = _power_of_two(urls / at_once(runner.compute, BYTES_A_URL))
     for era in _eras(parts, max(ERA_ROWS, ERA_ROWS_A_URL * urls)):
-        old = change.parts.only(part for part in change.parts.of(*STATE, *KEYED) if part not in waiting)
+        old = change.parts.only(part for part in change.parts.of(*STATE, *KEYED, *PAST) if part not in waiting)
         pieces = _power_of_two(sum(part.rows for part in era) / shards / at_once(runner.compute, BYTES_A_ROW))
         job = _Job(old, old.only(era), shards, pieces, until, change.settings)
         results = runner.over_shards("fold", partial(_fold_shard, job), shards)
@@ -132,7 +149,11 @@ def _fold_shard(job: _Job, shard: int) -> tuple[list[Part], pl.DataFrame]:
     for piece in range(job.pieces):
         keys = shard_range(shard * job.pieces + piece, job.shards * job.pieces)
         folded = fold(
-            job.old.state(keys), {table: new_rows(table, keys) for table in KEYED}, partial(recall, keys), job.settings
+            job.old.state(keys),
+            {table: new_rows(table, keys) for table in KEYED},
+            partial(recall, keys),
+            job.settings,
+            partial(job.old.past, keys),
         )
         tables = {**vars(folded.state), "repeats": folded.repeats}
         if not job.until:

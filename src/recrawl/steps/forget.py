@@ -1,5 +1,7 @@
 """Take files or spans of time back out of the record."""
 
+import logging
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,16 +9,17 @@ import polars as pl
 
 from recrawl.errors import RecrawlError
 from recrawl.home import losses
-from recrawl.home.folder import Home
+from recrawl.home.folder import Change, Home
 from recrawl.home.manifest import Ingested, Span
 from recrawl.home.parts import RECORD
 from recrawl.readers.databases import database_at
-from recrawl.steps import folding
-from recrawl.steps.removing import during, remove, restore_signals
+from recrawl.steps import folding, retention
+from recrawl.steps.removing import during, remove, restore_signals, rows_by_ingest
 from recrawl.steps.runner import Runner
 from recrawl.storage.places import locate
 from recrawl.tables import Table
-from recrawl.transforms.schemas import ROW_BITS
+
+log = logging.getLogger("recrawl")
 
 
 def forget(home: Home, files: Sequence[str], span: Span, table: Table | None, runner: Runner) -> int:
@@ -37,6 +40,7 @@ def forget(home: Home, files: Sequence[str], span: Span, table: Table | None, ru
             raise RecrawlError("pages have no time, so they are forgotten by file")
         numbers = {each.number for each in entries}
         tables: list[Table] = ["fetches", "reads", "signals"] if any(span) else ["fetches", "reads", "signals", "pages"]
+        summed = _from_the_past(change, numbers, span, bool(files))
         removed = {
             name: remove(change, name, numbers, during(name, span) if any(span) else pl.lit(True)) for name in tables
         }
@@ -44,10 +48,7 @@ def forget(home: Home, files: Sequence[str], span: Span, table: Table | None, ru
             remove(change, "rejects", numbers, pl.lit(True))
         restore_signals(change, removed["signals"])
 
-        counts = [
-            rows.select(number=pl.col("row_id") // 2**ROW_BITS) for name, rows in removed.items() if name != "reads"
-        ]
-        lost = dict(pl.concat(counts).group_by("number").len().collect().iter_rows())
+        lost = sum((rows_by_ingest(rows) for name, rows in removed.items() if name != "reads"), Counter(summed))
         digests = {each.digest for each in entries if each.number in lost}
         for each in entries:
             if files or each.number in lost or (each.digest and each.digest in digests):
@@ -55,6 +56,20 @@ def forget(home: Home, files: Sequence[str], span: Span, table: Table | None, ru
                 each.rows = max(each.rows - lost.get(each.number, 0), 0)
         folding.refold(change, runner)
         return sum(lost.values())
+
+
+def _from_the_past(change: Change, numbers: set[int], span: Span, by_file: bool) -> dict[int, int]:
+    """Fetches that were let go can only be forgotten all together. Gives how many each ingest then loses."""
+    (since, until), horizon = span, change.parts.horizon
+    if not horizon or (since and since > horizon):
+        return {}
+    summed = {number: rows for number, rows in retention.let_go(change).items() if number in numbers}
+    if summed and not by_file and not since and until and until > horizon:
+        change.swap(change.parts.of(*retention.TABLES))
+        return summed
+    if summed:
+        log.warning(f"what was learned up to {horizon:%F %T} UTC stays, as storage.keep_fetches has let those rows go")
+    return {}
 
 
 def _named(ledger: list[Ingested], files: Sequence[str]) -> list[Ingested]:

@@ -24,7 +24,7 @@ from recrawl.readers.finding import find
 from recrawl.readers.identifier import Identifier
 from recrawl.readers.live import LiveTable, read_news
 from recrawl.readers.table import ends_continued, read_table
-from recrawl.steps import checking, folding, signals, storing, upkeep
+from recrawl.steps import checking, clearing, folding, retention, signals, storing, upkeep
 from recrawl.steps.following import Follower
 from recrawl.steps.ledger import Ledger
 from recrawl.steps.removing import during, from_ingests, take_back
@@ -32,7 +32,7 @@ from recrawl.steps.runner import Runner, pool, threads
 from recrawl.storage.remote import Remote
 from recrawl.tables import FETCHES, TIME_COLUMN, Batch, Table
 from recrawl.transforms.history.fold import stored
-from recrawl.transforms.schemas import ROW_BITS
+from recrawl.transforms.schemas import KEYED, ROW_BITS
 from recrawl.words import counted
 
 # So that one night's file is written on two cores. Each half is too large to be merged again.
@@ -51,6 +51,7 @@ class Intake:
     rows: int = 0
     repeats: int = 0
     rejected: int = 0
+    taken_down: int = 0
     checks: list[Check] = field(default_factory=list)
 
     @property
@@ -73,10 +74,15 @@ class Intake:
             (self.repeats, "row", "known"),
             (self.known_files, "file", "known"),
             (self.rejected, "row", "rejected"),
+            (self.taken_down, "row", "taken down"),
         ]
         told = [f"{counted(n, noun)} {'was' if n == 1 else 'were'} {what}" for n, noun, what in asides if n]
+        new = self.rows - self.repeats - self.taken_down
         return "; ".join(
-            [f"Ingested {counted(self.rows - self.repeats, 'row')} from {counted(self.files, 'file')}", *told]
+            [
+                f"Ingested {counted(new, 'row')} from {counted(self.files, 'file')}",
+                *told,
+            ]
         )
 
 
@@ -135,12 +141,17 @@ def _taking(home: Home, runner: Runner, nightly: bool) -> Iterator["_Taker"]:
             # A path that was mistyped is no finding about the crawl.
             found = [each for each in taker.intake.checks if nightly or each.subject or each.severity == "error"]
             checking.note(change, found, mended=taker.tried)
+        retention.expire(home, runner)
         upkeep.compact(home)
 
 
 def _is_large_object(file: LogFile) -> bool:
     """Small logs are quicker read together, and a worker may not see this machine's disk."""
     return isinstance(file.place, Remote) and file.size > SMALL_BYTES
+
+
+def _rows_in(parts: list[Part]) -> int:
+    return sum(part.rows for part in parts if part.table in KEYED)
 
 
 class _Waiting(NamedTuple):
@@ -229,9 +240,8 @@ class _Taker:
         for (file, (entry, parts, newest)), cut in zip(done.items(), cuts, strict=True):
             if not self.ledger.twins(entry):
                 self._take_back(cut, file, "fetches")
-                self.change.swap([], parts)
-                self.new += parts
                 self._enter(entry, newest)
+                self._admit(parts)
                 taken.add(file)
         return [file for file in files if file not in taken]
 
@@ -280,9 +290,9 @@ class _Taker:
         self.intake.rows += unchanged
         self.intake.repeats += unchanged
         self.pending += parts
+        self._enter(entry, newest)
         if entry.table == "signals":
             self._settle()  # the next file is thinned against this one
-        self._enter(entry, newest)
 
     def _enter(self, entry: Ingested, newest: datetime) -> None:
         self.ledger.append(entry)
@@ -327,8 +337,20 @@ class _Taker:
 
     def _settle(self) -> None:
         parts, self.pending = [each.result() for each in self.pending], []
-        self.change.swap([], parts)
+        self._admit(parts)
+
+    def _admit(self, written: list[Part]) -> None:
+        """Every row enters the record here, unless it was taken down or may be among those that were let go."""
+        self.change.swap([], written)
+        parts = clearing.keep_out(self.change, written)
+        self.intake.taken_down += _rows_in(written) - _rows_in(parts)
+        parts, too_old = retention.keep_out(self.change, parts)
         self.new += parts
+        for entry, rows in too_old:
+            self.intake.repeats += rows
+            if len(self.ledger.versions(entry.name, entry.table)) == 1:  # a log that grows repeats them every night
+                reason = "older than storage.keep_fetches, and taken to have been counted"
+                self.intake.warn(f"{entry.name}: left out {counted(rows, 'row')} {reason}", entry.name)
 
     @contextmanager
     def _noting_failure(self, name: str, named: bool = True) -> Iterator[None]:

@@ -18,6 +18,7 @@ from recrawl.settings.planning import Policy
 from recrawl.sources.catalog import Known
 from recrawl.sources.schedule import sources_of
 from recrawl.steps import accounts, checking, folding, publishing
+from recrawl.steps.clearing import Takedown
 from recrawl.steps.runner import Runner
 from recrawl.steps.shards import HomeShards
 from recrawl.steps.summary import Summary, summarize
@@ -25,6 +26,7 @@ from recrawl.storage.places import Place, save
 from recrawl.tables import URL_STATS
 from recrawl.transforms import pipeline
 from recrawl.transforms.cycle import Cycle, in_utc
+from recrawl.transforms.health import bills
 from recrawl.transforms.history import followup
 from recrawl.transforms.history.fold import distinct_reads
 from recrawl.transforms.pipeline import Offer
@@ -89,12 +91,21 @@ def draft(home: Home, change: Change, request: Request, runner: Runner) -> Draft
 
     sources = partial(sources_of, settings, reads, Known.of(parts.scan), cycle.as_of)
     fit, sample = pipeline.fit(shards, settings, cycle, activity, reads, sources)
-    fit = replace(fit, sources=accounts.without_leased(fit.sources, leased))
+    fit = replace(fit, sources=Takedown.of(parts).barring(accounts.without_leased(fit.sources, leased)))
     weighted = pipeline.score_sample(sample, fit, settings, cycle, budget)
     afforded = Afforded(budget, budget.amount)
     if budget.period or settings.target:
         in_flight = _in_flight(fit.followup, parts, budget, settings, cycle)
-        afforded = pipeline.afford(weighted, fit, activity, settings, cycle, budget, spent, in_flight)
+        afforded = pipeline.afford(
+            weighted,
+            fit,
+            activity,
+            settings,
+            cycle,
+            budget,
+            spent,
+            in_flight + _written_off(parts, budget, settings, cycle),
+        )
     terms, budget = publishing.terms(budget, afforded, settings.target), afforded.budget
     prices = scores.clearing_prices(weighted, afforded.steady, settings.policy, cycle.length)
     keep = partial(_keep, home.root, home.scratch, prices, settings)
@@ -151,6 +162,15 @@ def _in_flight(followed: pl.DataFrame, parts: Parts, budget: Budget, settings: S
     plans = parts.scan("plan_stats").filter(pl.col("as_of") >= start, budget_unit=budget.unit).collect()
     plans = plans.unique("as_of", keep="last").join(followed, left_on="as_of", right_on="planned_at")
     return float((plans["expected_spend"] * (1 - plans["reported"] / plans["planned"])).sum())
+
+
+def _written_off(parts: Parts, budget: Budget, settings: Settings, cycle: Cycle) -> float:
+    """What this period spent on URLs that have since been taken down."""
+    if not budget.period:
+        return 0.0
+    start, _ = period_of(cycle.as_of, budget.period, settings.first_day)
+    days = parts.scan("written_off").filter(pl.col("day").is_between(start.date(), cycle.as_of.date()))
+    return bills.spend(days.collect(), budget.unit, settings.costs)
 
 
 def _keep(

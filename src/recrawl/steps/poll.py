@@ -2,6 +2,8 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -20,6 +22,7 @@ from recrawl.sources.remote import Walk
 from recrawl.sources.schedule import choose
 from recrawl.sources.shop import Shop
 from recrawl.steps import checking
+from recrawl.steps.clearing import Takedown, clear_cache
 from recrawl.steps.ingest import ingest_batches
 from recrawl.steps.signals import catalog_of
 from recrawl.storage.locks import locked
@@ -50,11 +53,18 @@ class Polled:
         )
 
 
-def poll(home: Home, allow_private: bool = False, force: bool = False) -> Polled:
-    """Read each source that is due, or with `force` every one. A broken source is recorded and raises nothing."""
+@contextmanager
+def cache_of(home: Home) -> Iterator[Place]:
+    """The folder of cached sources, for one process at a time."""
     folder = home.root / "cache" / "sources"
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder.with_suffix(".lock"), f"another poll of {home.root} is running, in"):
+        yield folder
+
+
+def poll(home: Home, allow_private: bool = False, force: bool = False) -> Polled:
+    """Read each source that is due, or with `force` every one. A broken source is recorded and raises nothing."""
+    with cache_of(home) as folder:
         chosen = _choose(home, force)
         # The home is not locked meanwhile: requests can take an hour.
         done, stops = asyncio.run(_read_all(home, folder, chosen, allow_private))
@@ -62,6 +72,7 @@ def poll(home: Home, allow_private: bool = False, force: bool = False) -> Polled
         if done:
             ingest_batches(home, "poll", (batch for reading, time in done for batch in reading.batches(time)))
         _tidy(folder, home.settings.sources, readings)
+        clear_cache((path for each in readings for path in each.paths), Takedown.of(home.parts))
     warnings = abridged([text for each in readings for text in each.complaints()])
     recorded = _recorded(home, [each.source for each in readings], [time for _, time in done])
     unread = chosen.join(recorded, on="source", how="anti", maintain_order="left")
@@ -76,7 +87,8 @@ def _choose(home: Home, force: bool) -> pl.DataFrame:
     verdicts = home.scan("source_stats").collect()
     chosen = choose(catalog_of(home), verdicts, datetime.now(UTC), home.settings.cycle)
     theirs = pl.when("in_plan").then(pl.lit("left to your fetcher, through the plan"))
-    return chosen.with_columns(waits=theirs.when(~(pl.col("active") & force)).then("waits"))
+    chosen = chosen.with_columns(waits=theirs.when(~(pl.col("active") & force)).then("waits"))
+    return Takedown.of(home.parts).barring(chosen)
 
 
 def _skipped(unread: pl.DataFrame, home: Home) -> dict[str, str]:

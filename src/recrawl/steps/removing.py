@@ -1,5 +1,6 @@
 """Take rows out of the record. The state must then be derived anew."""
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import cast
 
@@ -16,6 +17,10 @@ from recrawl.transforms.schemas import ROW_BITS
 
 def from_ingests(numbers: Iterable[int]) -> pl.Expr:
     return (pl.col("row_id") // (1 << ROW_BITS)).is_in(list(numbers))
+
+
+def rows_by_ingest(rows: pl.LazyFrame) -> Counter[int]:
+    return Counter(dict(rows.group_by(pl.col("row_id") // (1 << ROW_BITS)).len().collect().iter_rows()))
 
 
 def during(table: Table, span: Span) -> pl.Expr:

@@ -6,9 +6,9 @@ import polars as pl
 
 from recrawl.home import losses
 from recrawl.home.folder import Change, Home
-from recrawl.home.parts import RECORD, RESULTS, Part
+from recrawl.home.parts import RECORD, RESULTS
 from recrawl.home.upgrade import upgrade
-from recrawl.steps import folding
+from recrawl.steps import folding, retention
 from recrawl.steps.removing import from_ingests
 from recrawl.steps.runner import Runner
 from recrawl.words import counted
@@ -25,7 +25,12 @@ def rebuild(home: Home, runner: Runner, drop_lost: bool = False) -> int:
             losses.refuse(of_the_record)
         change.swap(loss.part for loss in found)
         notes = [f"{loss}: the record goes on without its {counted(loss.part.rows, 'row')}" for loss in of_the_record]
-        if names := _reopen(change, [loss.part for loss in of_the_record]):
+        numbers = {number for loss in of_the_record for number in loss.part.ingests}
+        if any(loss.part.table in retention.TABLES for loss in found):
+            change.swap(change.parts.of(*retention.TABLES))  # they make sense only together
+            notes.append("it goes on without all that was learned from fetches older than storage.keep_fetches")
+            numbers |= retention.let_go(change).keys()
+        if names := _reopen(change, numbers):
             notes.append(f"to have the rows back, ingest again: {', '.join(names)}")
         if outputs := [loss for loss in found if loss.part.table in (*RESULTS, "plan")]:
             notes.append(losses.message(outputs))
@@ -40,9 +45,9 @@ def rebuild(home: Home, runner: Runner, drop_lost: bool = False) -> int:
     return urls
 
 
-def _reopen(change: Change, dropped: list[Part]) -> list[str]:
+def _reopen(change: Change, numbers: set[int]) -> list[str]:
     """Let the files that the dropped rows came from be read again, and give their names."""
-    ledger, numbers = change.manifest.ingests, {number for part in dropped for number in part.ingests}
+    ledger = change.manifest.ingests
     entries = [each for each in ledger if each.number in numbers]
     for each in entries:
         left = change.parts.only(part for part in change.parts.parts if each.number in part.ingests)

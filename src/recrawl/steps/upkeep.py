@@ -11,9 +11,20 @@ from recrawl.home.parts import Part, write_part
 from recrawl.transforms.history.state import add_up
 from recrawl.transforms.tuning import PLANS_FOLLOWED
 
-GROWING = ("fetches", "pages", "signals", "reads", "rejects", "activity", "repeats", "outcomes", "changes")
+GROWING: tuple[str, ...] = (
+    "fetches",
+    "pages",
+    "signals",
+    "reads",
+    "rejects",
+    "activity",
+    "repeats",
+    "outcomes",
+    "changes",
+)
+GROWING += ("past_activity", "past_findings")
 SMALL_ROWS, MERGED_ROWS, TOLERATED_PARTS = 250_000, 750_000, 16
-_PLAN_FILE = re.compile(r"(\d{8}T\d{6}Z)-[0-9a-f]{8}\.parquet")
+PLAN_FILE = re.compile(r"(\d{8}T\d{6}Z)-[0-9a-f]{8}\.parquet")
 
 
 def compact(home: Home) -> None:
@@ -35,7 +46,7 @@ def expire_plans(home: Home, change: Change, as_of: datetime) -> None:
     planned = sorted(change.parts.of("planned"), key=lambda part: part.last_at or oldest)
     change.swap(part for part in planned[: -PLANS_FOLLOWED - 1] if part.last_at and part.last_at < oldest)
     for file in home.plans.iterdir():
-        named = _PLAN_FILE.fullmatch(file.name)
+        named = PLAN_FILE.fullmatch(file.name)
         if named and datetime.fromisoformat(named[1]) < oldest.replace(microsecond=0):
             file.unlink()
 
@@ -53,8 +64,6 @@ def _groups(parts: list[Part]) -> list[list[Part]]:
 
 
 def _ordered(table: str, rows: pl.DataFrame) -> pl.DataFrame:
-    return (
-        add_up([rows]).sort("day", "host")
-        if table == "activity"
-        else rows.sort("seq" if table == "changes" else "row_id")
-    )
+    if table.endswith("activity"):
+        return add_up([rows]).sort("day", "host")
+    return rows.sort(next(name for name in ("seq", "row_id", "key") if name in rows.columns), maintain_order=True)

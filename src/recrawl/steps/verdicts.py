@@ -89,7 +89,9 @@ def affected(parts: Parts, keys: Keys, changed: Verdicts) -> pl.Series:
 
     def fetched(verdicts: pl.DataFrame, test: pl.Expr, since: datetime | None = None) -> pl.Series:
         wanted = on_hosts(verdicts).select("key").collect()["key"]
-        return parts.scan("fetches", keys, since).filter(test, among(wanted)).select("key").collect()["key"]
+        past = parts.scan("past_findings", keys).select("key", "content_hash", status="answer")
+        rows = pl.concat([past, parts.scan("fetches", keys, since).select(past.collect_schema().names())])
+        return rows.filter(test, among(wanted)).select("key").collect()["key"]
 
     for (hint,), ruled in rulings.group_by("hint"):
         found.append(on_hosts(ruled).filter(col(f"{hint}_hints") > 0).select("key").collect()["key"])

@@ -33,7 +33,9 @@ class Client:
         for_host: Callable[[str], Host] = lambda _: Host(),
         pauses: Pauses | None = None,
         credits_header: str | None = None,
+        shared_hosts: Mapping[str, int] | None = None,
     ) -> None:
+        self._shared_hosts = shared_hosts or {}
         self._pauses, self._credits_header = pauses or Pauses(), credits_header
         self.requests = self.bytes = 0
         self._http, self._for_host = http, for_host
@@ -83,7 +85,8 @@ class Client:
         if host not in self._paces:
             own = self._for_host(host).delay
             delay = self._http.delay if own is None else own
-            self._paces[host] = Pace(delay.total_seconds(), self._http.host_connections)
+            workers = self._shared_hosts.get(host, 1)
+            self._paces[host] = Pace(delay.total_seconds(), self._http.host_connections, workers)
             self._paces[host].hold(self._pauses.seconds_left(host))
         return self._paces[host]
 

@@ -25,9 +25,10 @@ def pause_seconds(throttled: Reply) -> float:
 
 
 class Pace:
-    def __init__(self, delay_seconds: float, connections: int) -> None:
-        self.delay_seconds = delay_seconds
-        self._slots = asyncio.Semaphore(connections)
+    def __init__(self, delay_seconds: float, connections: int, workers: int = 1) -> None:
+        """Where several `workers` visit the host, each keeps to its share of the pace."""
+        self.delay_seconds, self._workers = delay_seconds, workers
+        self._slots = asyncio.Semaphore(max(connections // workers, 1))
         self._last_used = self._held_until = float("-inf")
 
     @property
@@ -37,11 +38,11 @@ class Pace:
 
     @property
     def wait_seconds(self) -> float:
-        return max(self._last_used + self.delay_seconds - monotonic(), self.held_seconds)
+        return max(self._last_used + self.delay_seconds * self._workers - monotonic(), self.held_seconds)
 
     @property
     def parked(self) -> bool:
-        return self.held_seconds > _PATIENCE_SECONDS or self.wait_seconds > _MAX_DELAY_SECONDS
+        return self.held_seconds > _PATIENCE_SECONDS or self.wait_seconds > _MAX_DELAY_SECONDS * self._workers
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[bool]:
