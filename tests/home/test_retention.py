@@ -1,3 +1,6 @@
+import shutil
+from pathlib import Path
+
 import polars as pl
 import pytest
 from crawls import Crawl, daily, day, fetch, random_log, urls
@@ -110,3 +113,16 @@ def test_the_past_changes_only_with_the_format():
     for table, columns in FORMAT_2.items():
         assert set(PAST[table]) == set(columns.split())
         assert [name for name, dtype in PAST[table].items() if dtype == pl.UInt64] == ["key"]  # no hash of Polars
+
+
+def test_a_past_and_a_takedown_that_format_2_wrote_still_hold(tmp_path):
+    """The archive is a record of twelve days, with four kept and b.example taken down. It is never written again."""
+    shutil.unpack_archive(Path(__file__).with_name("retained-2.zip"), tmp_path / "old")
+    crawl, whole = Crawl(tmp_path / "old", KEEP), Crawl(tmp_path / "whole")
+    rebuild(crawl)
+    crawl.ingest(daily(PAGES + urls("b.example", 2), 13, every=3))
+    whole.ingest(daily(PAGES, 13, every=3))
+    assert_frame_equal(crawl.plan(14, 4), whole.plan(14, 4))
+    assert crawl.query("SELECT sum(requests) FROM spend").item() == 13 * 6 + 12 * 2
+    told = "SELECT url, kind, seen_at FROM changes WHERE url LIKE '%a.example%' ORDER BY ALL"
+    assert_frame_equal(crawl.query(told), whole.query(told))
