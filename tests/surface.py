@@ -14,7 +14,9 @@ from recrawl.cli import app
 from recrawl.home import views
 from recrawl.home.folder import Home
 
-ADDED_NAMES = ("Home",)  # since the first release, whose lines stay as they are
+# Since the first release, whose lines stay as they are.
+ADDED_NAMES = ("Home",)
+ADDED_CHOICES = {"export --format": ("parquet",), "query --format": ("jsonl", "parquet")}
 
 
 def commands():
@@ -75,8 +77,10 @@ def lines():
     for command, parameters in commands().items():
         for each in parameters:
             name = each.opts[0] if each.param_type_name == "option" else each.name.upper()
-            facts = ["|".join(choices(each.type_descriptor.annotation)), "required" * each.required, each.envvar]
+            given, added = choices(each.type_descriptor.annotation), ADDED_CHOICES.get(f"{command} {name}", ())
+            facts = ["|".join(one for one in given if one not in added), "required" * each.required, each.envvar]
             yield " ".join(filter(None, ["command", command, name, *facts]))
+            yield from (f"command {command} {name} {one}" for one in given if one in added)
     for name, field in settings():
         default = "required" if field.is_required() else f"= {field.get_default(call_default_factory=True)}"
         yield " ".join(filter(None, ["setting", name, "|".join(choices(field.annotation)), default]))

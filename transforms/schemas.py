@@ -215,7 +215,7 @@ FACTORS = {
 # One row: a URL and each factor of its priority. After DESCRIBED, a line for each step of `pipeline.score`.
 SCORES = _row(**DESCRIBED, stand_in=TEXT, stand_in_at=TIME)
 SCORES |= dict.fromkeys(("change_rate", "rate_low", "rate_high", "p_changed", "hazard", *FACTORS), REAL())
-SCORES |= _row(freshness_gain=REAL, changes_gain=REAL, on_peers=FLAG, signal=TEXT, signal_source=TEXT)
+SCORES |= _row(freshness_gain=REAL, changes_gain=REAL, last_pace=REAL, on_peers=FLAG, signal=TEXT, signal_source=TEXT)
 SCORES |= _row(source=TEXT, recall=REAL, precision=REAL, unread_days=REAL, arrival_rate=REAL)  # of its best source
 SCORES |= _row(age_days=REAL, last_gap_days=REAL, ratio_304=REAL) | WITH_HOST
 SCORES |= _row(state=TEXT, excused=FLAG, own_failures=REAL, chance=REAL, relook=FLAG, unconfirmed=FLAG)  # with_state

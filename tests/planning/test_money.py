@@ -108,6 +108,10 @@ def test_an_allowance_counts_visits_that_are_not_reported_yet(tmp_path):
     assert crawl.plan(7, "100/week").height > 5
 
 
+def test_a_new_crawl_does_not_burn_its_month_in_a_day():
+    assert 45 <= planner([], {"url": urls("a.example", 9000)}).plan(day(30), "1500/month").height <= 775
+
+
 def crawled(made, rates, days, plan, listed=False):
     """Visits a day, the mean freshness and the share of changes caught, after two weeks of daily crawls."""
     rng, pages = np.random.default_rng(0), pl.DataFrame({"url": urls("a.example", len(rates(0)))})

@@ -15,7 +15,9 @@ DAY = timedelta(days=1)
 
 def sample(rates, **columns):
     usual = dict.fromkeys(("value", "weight", "chance", "health", "expected_cost", "full_cost"), 1.0)
-    usual |= dict.fromkeys(("p_changed", "priority", "recall", "precision"), 0.0) | {"objective": "freshness"}
+    usual |= dict.fromkeys(("p_changed", "priority", "last_pace", "recall", "precision"), 0.0) | {
+        "objective": "freshness"
+    }
     rows = pl.DataFrame({"change_rate": rates, "rate_low": rates, "rate_high": rates}, strict=False).cast(pl.Float64)
     rows = rows.with_columns(key=pl.int_range(pl.len(), dtype=pl.UInt64), max_age=pl.lit(None, pl.Duration("us")))
     return rows.with_columns(pl.lit(value).alias(name) for name, value in (usual | columns).items())

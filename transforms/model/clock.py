@@ -44,6 +44,11 @@ class Clocks:
         cells = _cells(spans, clock, len(self.pace), self.cuts)
         return np.asarray(before + cells.total(self.pace * _widths(self.cuts)))
 
+    def behind(self, cycle: timedelta) -> Floats:
+        """Each group's pace over the last cycle."""
+        groups, now = np.arange(len(self.of_group)), np.zeros(len(self.of_group))
+        return self.elapsed(Spans(groups, now - cycle / DAY, now), groups) / (cycle / DAY)
+
     def ahead(self, cycle: timedelta) -> Floats:
         """Each group's pace over the next few days."""
         weight = np.exp(-np.arange(7) / max(tuning.AHEAD_DAYS, cycle / DAY))

@@ -64,6 +64,7 @@ def _estimate(history: History, model: Model, as_of: datetime, cycle: timedelta)
         "size_factor": np.exp(grid.total((belief - unsized) * np.log(rates))),
         "site_pace": (elapsed + 1e-9) / (1e-9 - waiting.start),
         "site_pace_ahead": pace_ahead,
+        "last_pace": model.clocks.behind(cycle)[group],
         "silent_hazard": silent,
         "young_hazard": young,
         "signal_hazard": signalled,

@@ -64,11 +64,13 @@ def afford(
     lines, checks, amount, usual = {}, [], budget.amount - paid, budget.amount
 
     if budget.period:
-        ends = period_of(cycle.as_of, budget.period, settings.first_day)[1]
+        starts, ends = period_of(cycle.as_of, budget.period, settings.first_day)
         left, later = max(budget.amount - used, 0), max(math.ceil((ends - cycle.starts) / cycle.length - 0.5), 1) - 1
         # A plan may cost a little more than was set aside, and the period's total must hold even then.
         most = left if budget.unit == "requests" else left / tuning.OVERSPEND
-        amount = min(_where(now + later * steady, left, now, beyond=left / (later + 1)), most)
+        # A backlog, such as a new crawl's, outbids all else, and must not leave the rest of the period with nothing.
+        kept = later * min(tuning.STEADY_SHARE * budget.amount * (cycle.length / (ends - starts)), left / (later + 1))
+        amount = min(left - kept, _where(now + later * steady, left, now, beyond=left / (later + 1)), most)
         usual = left / (later + 1)
         lines["left"] = f"{budget.share(left)}, or {describe(usual, budget.unit)} a cycle until {ends:%F}"
         if not left:

@@ -101,7 +101,7 @@ def _swept(urls: pl.DataFrame, policy: Policy, objective: Objective, cycle: time
         .to_numpy()
         .T
     )
-    worth = worth_of(urls)
+    worth, pace = worth_of(urls), urls["last_pace"].fill_null(1).clip(0, 1).to_numpy()
     points: list[tuple[float, ...]] = []
     for daily in SHARES * (cost * weight).sum() / cycle_days * (1 + 1e-6):
         price = policies.clearing_price(urls, policy, objective, cycle, worth, cost, weight, daily)
@@ -109,9 +109,9 @@ def _swept(urls: pl.DataFrame, policy: Policy, objective: Objective, cycle: time
         # A move prompts a visit if it is worth as many changes as the page would be left to collect.
         shown = recall * ((-np.log1p(-precision) >= rate * wait) & (price > 0))
         cycles = np.maximum(np.minimum(wait / (1 - shown), longest) / cycle_days, 1)
-        due = max(
-            (cost * weight)[urls["priority"].to_numpy() >= price].sum(), tuning.STEADY_SHARE * (cost / cycles) @ weight
-        )
+        due = (cost * weight)[urls["priority"].to_numpy() >= price].sum()
+        # Pages that were fetched together would fall due together, so time that has passed is paid for as it goes.
+        due = max(due, (cost / cycles * pace) @ weight)
         points.append((*pages.settled(cycles, shown, shown / precision), price, due))
     return _curve(points)
 

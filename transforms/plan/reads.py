@@ -80,8 +80,8 @@ def gains(scores: pl.DataFrame, cycle: timedelta) -> pl.DataFrame:
     )
     pages = {"gain": shown * gain(rate * unread_days), "growth": shown * gain(rate * days), "visits": prompted}
     rows = pl.DataFrame({"source": urls["source"], "priority": priority, **{n: v * weight for n, v in pages.items()}})
-    # New URLs are worth finding at any price. Their gain needs the source's age, so it has a row of its own.
-    new = pl.DataFrame({"source": urls["source"], "priority": -1.0, "growth": arrivals * weight})
+    # New URLs are worth finding at any price. Their gain needs the source's age, so it has a row with no priority.
+    new = pl.DataFrame({"source": urls["source"], "growth": arrivals * weight})
     return add_up([rows, new])
 
 
@@ -115,19 +115,12 @@ class Market:
             cycles=((as_of - col("read_at").min()) / settings.cycle).fill_null(1),
         )
         cost, due, forced, cycles = (each.to_numpy() for each in listings.sort("number").drop("number"))
-        rounded = col("gain", "growth", "visits").round_sig_figs(DIGITS)
-        rows = (
-            gains.with_columns(rounded)
-            .join(sources.select("source", "number"), on="source")
-            .sort("number", "source", "priority")
-        )
-        new, rows = rows.filter(col("priority") < 0), rows.filter(col("priority") >= 0)
-        arrivals = (
-            sums(new["number"].to_numpy(), new["growth"].to_numpy(), len(cost)) + tuning.USUAL_ARRIVALS
-        ) * days**3
-        return cls(
-            sources, cost, due, forced, np.stack([arrivals * cycles**2, arrivals]), rows["number"].to_numpy(), rows
-        )
+        rows = gains.join(sources.select("source", "number"), on="source").sort("number", "source", "priority")
+        rows = rows.with_columns(col("gain", "growth", "visits").round_sig_figs(DIGITS))
+        new, rows = rows.filter(col("priority").is_null()), rows.drop_nulls("priority")
+        per_day = sums(new["number"].to_numpy(), new["growth"].to_numpy(), len(cost)) + tuning.USUAL_ARRIVALS
+        arrivals = per_day * days**3 * np.stack([cycles**2, np.ones(len(cost))])
+        return cls(sources, cost, due, forced, arrivals, rows["number"].to_numpy(), rows)
 
     def _total(self, name: str, price: float) -> Floats:
         """Only the pages whose visit would be bought count, and only for what it would gain beyond its price."""

@@ -54,7 +54,7 @@ _SCORES = schema_of({"key": pl.UInt64, **URL_STATS, "repeats": pl.Int64, "bytes"
 _SCORES |= schema_of({"on_record": pl.Boolean, "source": pl.String, "full_cost": pl.Float64})
 RESULTS = {
     "scores": _SCORES,
-    "sample": schema_of({**_SCORES, "recall": pl.Float64, "precision": pl.Float64}),
+    "sample": schema_of({**_SCORES, **dict.fromkeys(("recall", "precision", "last_pace"), pl.Float64)}),
     "chosen": PLAN,
     "host_stats": HOST_STATS,
     "source_stats": SOURCE_STATS,
