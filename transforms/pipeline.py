@@ -218,7 +218,7 @@ def plan(
     fit: Fit,
     settings: Settings,
     cycle: Cycle,
-    budget: Budget,
+    afforded: allowance.Afforded,
     keep: Callable[[pl.DataFrame, Offer], tuple[Offer, T]],
     spent: float = 0,
 ) -> tuple[table.Plan, list[T]]:
@@ -226,8 +226,8 @@ def plan(
 
     `spent` is what the cycle's fetches have cost.
     """
-    offered = shards.map("score", partial(_offer, fit, settings, cycle, budget, shards.count, keep))
-    made = shards.once("select", _select, [offer for offer, _ in offered], fit, settings, cycle, budget, spent)
+    offered = shards.map("score", partial(_offer, fit, settings, cycle, afforded.budget, shards.count, keep))
+    made = shards.once("select", _select, [offer for offer, _ in offered], fit, settings, cycle, afforded, spent)
     return made, [kept for _, kept in offered]
 
 
@@ -250,8 +250,9 @@ def _offer(
 
 
 def _select(
-    offers: list[Offer], fit: Fit, settings: Settings, cycle: Cycle, budget: Budget, spent: float
+    offers: list[Offer], fit: Fit, settings: Settings, cycle: Cycle, afforded: allowance.Afforded, spent: float
 ) -> table.Plan:
+    budget, price = afforded.budget, afforded.price
     candidates = selection.combine((each.candidates() for each in offers), settings, budget.amount)
     demand = pl.concat(each.demand for each in offers).group_by("objective", "due_in").sum()
     tally = pl.concat(each.tally for each in offers)
@@ -261,7 +262,8 @@ def _select(
     if fit.sources.height:
         market = _market(reading.add_up([each.read_gains for each in offers]), fit, settings, cycle, budget)
         on_merit = left * (1 - settings.reserves.audit - settings.reserves.reestimate)
-        sources, revisits = reading.buy(market, reading.clearing_price(market, candidates, on_merit), left)
+        price = reading.clearing_price(market, candidates, on_merit) if price is None else price
+        sources, revisits = reading.buy(market, price, left)
     left -= float(sources["expected_cost"].sum())
     chosen = table.ranked(selection.select(candidates, demand, left, settings, cycle), fit.health.hosts, cycle)
     notes = [

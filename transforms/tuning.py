@@ -85,7 +85,7 @@ LONGEST_REVISIT = timedelta(days=365)  # shown as `revisit_hours`: the log seldo
 DISCOVERY_CEILING = 0.5  # of the budget, for new URLs on merit, so that a flood of them does not stop refreshing
 PROBES_AT_MOST = 0.1  # of the budget, when many hosts are sick; and as much to confirm first 404s
 OVERSPEND = 1.05  # the most that a plan may cost if every fetch succeeds, over its budget
-STEADY_SHARE = 0.5  # of an even share of an allowance is kept for each later cycle, whatever the backlog
+STEADY_SHARE = 0.5  # of an even spend is each cycle's, whatever the backlog or the lull
 ARRIVAL_DAYS, USUAL_ARRIVALS = (
     14.0,
     0.02,

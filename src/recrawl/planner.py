@@ -89,7 +89,7 @@ class Planner:
         if given.period or settings.target:
             weighted = pipeline.score_sample(sample, fit, settings, cycle, given)
             afforded = pipeline.afford(weighted, fit, activity, settings, cycle, given)
-        made, _ = pipeline.plan(shards, fit, settings, cycle, afforded.budget, lambda _, offer: (offer, None))
+        made, _ = pipeline.plan(shards, fit, settings, cycle, afforded, lambda _, offer: (offer, None))
         for warning in (check.message for check in abridged([*afforded.checks, *made.checks])):
             if warning not in self._warned:
                 self._warned.add(warning)

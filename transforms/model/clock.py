@@ -13,7 +13,7 @@ import numpy as np
 from recrawl.transforms import tuning
 from recrawl.transforms.model import hours
 from recrawl.transforms.model.cells import Cells
-from recrawl.transforms.model.spans import DAY, Flags, Floats, Ints, Spans, Visits, firsts
+from recrawl.transforms.model.spans import DAY, Flags, Floats, Ints, Spans, firsts
 
 DAYS = 7 * tuning.CLOCK_WEEKS
 STEPS = 8  # of EM
@@ -55,9 +55,11 @@ class Clocks:
         return np.asarray((self.week * weight).sum(axis=1) / weight.sum())[self.of_group]
 
 
-def fit(visits: Visits, group: Ints, host: Ints, rate: Floats, as_of: datetime, cycle: timedelta) -> Clocks:
+def fit(
+    changed: Spans, quiet: Spans, group: Ints, host: Ints, rate: Floats, as_of: datetime, cycle: timedelta
+) -> Clocks:
     """`group` and `rate` are each URL's, and `host` is each group's. Row 0 of the result is the plain clock."""
-    pages, changes = (np.bincount(each, minlength=len(host)) for each in (group, group[visits.changed.url]))
+    pages, changes = (np.bincount(each, minlength=len(host)) for each in (group, group[changed.url]))
     apart = _busiest(np.bincount(host, pages), np.bincount(host, changes), tuning.CLOCK_CHANGES)
     site = _numbered(apart)[host]
     site_pages, site_changes = np.bincount(site, pages), np.bincount(site, changes)
@@ -66,8 +68,8 @@ def fit(visits: Visits, group: Ints, host: Ints, rate: Floats, as_of: datetime, 
         return Clocks.plain(len(host))
     of_group, phase = _numbered(kept)[site], as_of.timestamp() / 86_400 % 1
     clock, cuts = of_group[group], int(np.clip(round(DAY / cycle), 1, tuning.MOST_CUTS))
-    shares = hours.fit(visits, clock, kept.sum() + 1, rate, phase)
-    changed, quiet = (hours.warped(spans, clock, shares, phase) for spans in (visits.changed, visits.quiet))
+    shares = hours.fit(changed, quiet, clock, kept.sum() + 1, rate, phase)
+    changed, quiet = (hours.warped(spans, clock, shares, phase) for spans in (changed, quiet))
     days = _Days(changed, quiet, clock, len(shares), rate, cuts)
     week = days.week()
     pace = days.pace(week[:, _days(cuts) % 7])

@@ -13,7 +13,7 @@ from recrawl.transforms.model.fitting import Model
 from recrawl.transforms.model.history import History
 from recrawl.transforms.model.signals import NO_SIGNAL, WORDS, Entries
 from recrawl.transforms.model.spans import Floats, Ints, Spans, Visits, sums
-from recrawl.transforms.model.trust import SURE, Signals
+from recrawl.transforms.model.trust import Signals
 
 BLOCK_URLS = 32_768  # so that their beliefs stay in the processor's cache
 
@@ -88,10 +88,9 @@ def _best_source(evidence: Evidence, rate: Floats, names: pl.Series) -> dict[str
     unread = Spans(
         url, np.maximum(entries.spans.end[lead], evidence.visits.waiting.start[url]).clip(max=0), np.zeros(len(url))
     )
-    shown, false = trust.recall[source] * rate[url], (trust.false_per_day + trust.false_mass_per_day)[source]
     facts = {
         "recall": trust.recall[source],
-        "precision": np.minimum(shown / (shown + false + 1e-12), SURE),
+        "precision": evidence.precision(rate)[lead],
         "unread_days": evidence.clocks.elapsed(unread, evidence.group),
         "arrival_rate": np.exp(entries.arrived[lead] / tuning.ARRIVAL_DAYS) / tuning.ARRIVAL_DAYS,
     }

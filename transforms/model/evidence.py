@@ -1,6 +1,6 @@
 """What a URL's own record says about its rate, and how many changes it expects since the last visit."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +10,7 @@ from recrawl.transforms.model import grid
 from recrawl.transforms.model.clock import Clocks
 from recrawl.transforms.model.signals import EDITS, MASS
 from recrawl.transforms.model.spans import SECOND, Flags, Floats, Ints, Spans, Visits, firsts, sums
-from recrawl.transforms.model.trust import Coverage, Signals, Trust, hazard
+from recrawl.transforms.model.trust import SURE, Coverage, Signals, Trust, hazard
 from recrawl.transforms.model.youth import Youth
 
 
@@ -127,26 +127,38 @@ class Evidence:
             np.log(-np.expm1(-per_day * (moving + 1e-3) / (count + 1e-3))) * count - per_day * still.clip(0)
         )
 
-    def as_visits(self, rate: Floats) -> Visits:
-        """The visits, and what trusted sources have said since, as if they were visits too.
+    def precision(self, rate: Floats) -> Floats:
+        """For each entry, the chance that its next move is real."""
+        entries, trust = self.signals.entries, self.trust
+        shown = trust.recall[entries.source] * rate[entries.spans.url]
+        false = (trust.false_per_day + trust.false_mass_per_day)[entries.source]
+        return np.asarray(np.minimum(shown / (shown + false + 1e-12), SURE))
 
-        Pages are fetched because they moved, so the visits alone would make every recent day look busy.
+    def best_timed(self, rate: Floats) -> tuple[Spans, Spans]:
+        """When pages changed, and when they did not: by their source where it is trusted, and else by the visits.
+
+        Pages are fetched because they moved, so the visits alone would make the hours after each read look busy.
         """
-        said = self.signals.waiting
-        source = self.signals.entries.source[said.entry]
-        heard = (
-            self.lead[said.entry] & (self.trust.recall[source] > tuning.HONEST) & self.visits.visited[said.covered.url]
+        entries, kinds, visits = self.signals.entries, self.signals.kinds, self.visits
+        trusted = self.lead & (self.trust.recall[entries.source] > tuning.HONEST) & (self.precision(rate) > 0.5)
+        if not trusted.any():
+            return visits.changed, visits.quiet
+        covered = entries.spans[trusted]
+        moves = entries.moves[trusted[entries.moves.entry] & ((kinds < EDITS.stop) | (kinds == MASS))]
+        moved = Spans(entries.spans.url[moves.entry], moves.since, moves.until)
+        # Within each URL, a still stretch runs from the start or a move to the next move or the end.
+        starts, ends = np.r_[covered.start, moved.end], np.r_[moved.start, covered.end]
+        by_start, by_end = (
+            np.argsort(np.r_[a.url, b.url], kind="stable") for a, b in ((covered, moved), (moved, covered))
         )
-        if not heard.any():
-            return self.visits
-        said, source = said[heard], source[heard]
-        expected = sum(
-            hazard(counts, self.trust.real(kind, rate[said.covered.url], source))
-            for kind, counts in enumerate(said.moves)
+        still = Spans(np.r_[covered.url, moved.url][by_start], starts[by_start], ends[by_end])
+        first, last = np.full((2, len(rate)), np.inf)
+        first[covered.url], last[covered.url] = covered.start, covered.end
+        changed, quiet = (
+            spans[(spans.end <= first[spans.url]) | (spans.start >= last[spans.url])]
+            for spans in (visits.changed, visits.quiet)
         )
-        moved, spans = np.asarray(expected > np.log(2)), said.covered
-        changed, quiet = spans[moved & (spans.end > spans.start)], spans[~said.moved()]
-        return replace(self.visits, changed=self.visits.changed + changed, quiet=self.visits.quiet + quiet)
+        return changed + moved, quiet + still[still.end > still.start]
 
     def informed(self) -> Flags:
         """Whether each URL has any evidence of its own."""

@@ -56,7 +56,7 @@ def fit(sample: History, as_of: datetime, cycle: timedelta) -> Model:
         prior = priors.refit(prior, likelihood, known.informed(), group, groups, start, max(PRIOR_STEPS // rounds, 3))
         belief = grid.normalised(likelihood * prior.take(group, axis=1))
         rate = grid.mean_rate(rates, belief, cycle)
-        clocks = clock.fit(known.as_visits(rate), group, groups.host, rate, as_of, cycle)
+        clocks = clock.fit(*known.best_timed(rate), group, groups.host, rate, as_of, cycle)
         youth = known.youth.refit(visits, host, group, rate, clocks)
         believed = checking.refit(known.trust, known.signals, visits, rate, host) if reads.height else untried
         known = replace(known, clocks=clocks, youth=youth, trust=believed)

@@ -4,19 +4,19 @@ import numpy as np
 
 from recrawl.transforms import tuning
 from recrawl.transforms.model.cells import Cells
-from recrawl.transforms.model.spans import Floats, Ints, Spans, Visits, sums
+from recrawl.transforms.model.spans import Floats, Ints, Spans, sums
 
 STEPS = 12  # of EM
 BELIEFS = np.array([0, 0.25, 0.5, 0.75, 0.9, 0.99])
 
 
-def fit(visits: Visits, clock: Ints, clocks: int, rate: Floats, phase: float) -> Floats:
+def fit(changed: Spans, quiet: Spans, clock: Ints, clocks: int, rate: Floats, phase: float) -> Floats:
     """A row per clock: the share of a day's changes in each hour of UTC. `phase` is how far into its day now is.
 
     A profile is believed as far as that of every other day foretells the days between, so one release makes none.
     """
     flat = np.full((clocks, 24), 1 / 24)
-    changed, quiet = (spans[clock[spans.url] > 0] for spans in (visits.changed, visits.quiet))
+    changed, quiet = (spans[clock[spans.url] > 0] for spans in (changed, quiet))
     length = changed.end - changed.start
     if np.count_nonzero(np.abs(length - np.rint(length)) > 1 / 24) < tuning.CLOCK_CHANGES:
         return flat  # whole days tell nothing of hours

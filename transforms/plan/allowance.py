@@ -25,6 +25,7 @@ from recrawl.transforms.plan.reads import Market
 class Afforded:
     budget: Budget  # for this cycle
     steady: float  # what a cycle is expected to spend in the long run
+    price: float | None = None  # of reads. A budget for the cycle sets its own
     lines: dict[str, str] = field(default_factory=dict)
     checks: list[Check] = field(default_factory=list)
 
@@ -59,9 +60,12 @@ def afford(
     pages = curve.thinned(sample.filter(~pl.col("on_record")))
     points = curve.planner_curve(pages, settings.policy, cycle.length) if pages.height else curve.NOTHING
     reserved = 1 + settings.reserves.audit + settings.reserves.reestimate
-    now = (points.now + [market.spend_now(price) for price in points.price]) * reserved
+    # Pages that were fetched together would fall due together, so time is paid for as it passes. A target can wait.
+    due = np.maximum(points.now, points.accrued * (tuning.STEADY_SHARE if settings.target else 1))
+    now = due * reserved + [market.cost[market.bought(price)].sum() for price in points.price]
     steady = (points.spend + [market.steady_spend(price) for price in points.price]) * reserved
     lines, checks, amount, usual = {}, [], budget.amount - paid, budget.amount
+    price = None
 
     if budget.period:
         starts, ends = period_of(cycle.as_of, budget.period, settings.first_day)
@@ -71,7 +75,7 @@ def afford(
         # A backlog, such as a new crawl's, outbids all else, and must not leave the rest of the period with nothing.
         kept = later * min(tuning.STEADY_SHARE * budget.amount * (cycle.length / (ends - starts)), left / (later + 1))
         amount = min(left - kept, _where(now + later * steady, left, now, beyond=left / (later + 1)), most)
-        usual = left / (later + 1)
+        usual, price = left / (later + 1), _price_where(now + later * steady, left, points.price)
         lines["left"] = f"{budget.share(left)}, or {describe(usual, budget.unit)} a cycle until {ends:%F}"
         if not left:
             checks.append(Check("allowance", f"the allowance of {budget} is used up until {ends:%F}"))
@@ -81,7 +85,8 @@ def afford(
         reached = points.changes / max(changes, 1e-9) if by_changes else points.freshness
         level = min(settings.target, reached.max())
         needed, what = _where(reached, level, steady), "of changes caught" if by_changes else "freshness"
-        amount = min(amount, _where(reached, level, now))
+        if (wanted := _where(reached, level, now)) <= amount:
+            amount, price = wanted, _price_where(reached, level, points.price)
         lines["target"] = f"{level:.1%} {what} takes about {describe(needed, budget.unit)} a cycle"
         checks += _out_of_reach(settings.target, level, _where(steady, usual, reached), what) if pages.height else []
         usual = min(usual, needed)
@@ -89,6 +94,7 @@ def afford(
     return Afforded(
         Budget(math.floor(amount + 1e-6) if budget.unit != "credits" else round(amount, 3), budget.unit),
         usual,
+        price,
         lines,
         checks,
     )
@@ -101,6 +107,10 @@ def _where(rising: Floats, level: float, values: Floats, beyond: float = 0) -> f
         return max(float(values[-1]), beyond)
     enough = int(np.searchsorted(rising, level)) + 1
     return float(np.interp(level, rising[:enough], np.r_[0, values][:enough]))
+
+
+def _price_where(rising: Floats, level: float, prices: Floats) -> float:
+    return float(np.interp(level, np.maximum.accumulate(rising), prices))
 
 
 def _out_of_reach(target: float, most: float, within_budget: float, what: str) -> Iterator[Check]:

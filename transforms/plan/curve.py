@@ -32,14 +32,15 @@ class Curve:
     changes: Floats
     price: Floats  # the lowest priority that is bought
     now: Floats  # what that price would spend in this cycle, on the pages as they are
+    accrued: Floats  # its steady spend for the time that the last cycle took on the pages' clocks
 
     def at(self, spend: float | Floats) -> "Curve":
         """Past the last point, more spend buys nothing."""
         wanted, known = np.atleast_1d(spend).astype(float), np.r_[0, self.spend]
-        freshness, changes, now = (
-            np.interp(wanted, known, np.r_[0, each]) for each in (self.freshness, self.changes, self.now)
+        freshness, changes, now, accrued = (
+            np.interp(wanted, known, np.r_[0, each]) for each in (self.freshness, self.changes, self.now, self.accrued)
         )
-        return Curve(wanted, freshness, changes, np.interp(wanted, self.spend, self.price), now)
+        return Curve(wanted, freshness, changes, np.interp(wanted, self.spend, self.price), now, accrued)
 
     def cost_of(self, level: float, objective: Objective = "freshness") -> float | None:
         """The least spend that reaches a freshness, or so many changes; None if no spend does."""
@@ -50,7 +51,7 @@ class Curve:
         return float(np.interp(level, reached[:enough], np.r_[0, self.spend][:enough]))
 
 
-NOTHING = Curve(*np.zeros((5, 1)))
+NOTHING = Curve(*np.zeros((6, 1)))
 
 
 def thinned(sample: pl.DataFrame) -> pl.DataFrame:
@@ -78,13 +79,14 @@ def planner_curve(sample: pl.DataFrame, policy: Policy, cycle: timedelta, pollin
         changes=np.r_[0, np.sum([curve.changes for curve, _ in bought], axis=0)],
         price=np.r_[bought[-1][0].price[0], bought[-1][0].price],
         now=np.r_[0, np.sum([curve.now for curve, _ in bought], axis=0)],
+        accrued=np.r_[0, np.sum([curve.accrued for curve, _ in bought], axis=0)],
     )
 
 
 def fixed_curve(sample: pl.DataFrame, cycle: timedelta) -> Curve:
     """Every page at one interval, with no sources."""
     pages, none = _Pages.of(sample, cycle), np.zeros(sample.height)
-    return _curve([(*pages.settled(none + 1 / share, none, none), 0, 0) for share in SHARES])
+    return _curve([(*pages.settled(none + 1 / share, none, none), 0, 0, 0) for share in SHARES])
 
 
 def _swept(urls: pl.DataFrame, policy: Policy, objective: Objective, cycle: timedelta) -> Curve:
@@ -110,9 +112,7 @@ def _swept(urls: pl.DataFrame, policy: Policy, objective: Objective, cycle: time
         shown = recall * ((-np.log1p(-precision) >= rate * wait) & (price > 0))
         cycles = np.maximum(np.minimum(wait / (1 - shown), longest) / cycle_days, 1)
         due = (cost * weight)[urls["priority"].to_numpy() >= price].sum()
-        # Pages that were fetched together would fall due together, so time that has passed is paid for as it goes.
-        due = max(due, (cost / cycles * pace) @ weight)
-        points.append((*pages.settled(cycles, shown, shown / precision), price, due))
+        points.append((*pages.settled(cycles, shown, shown / precision), price, due, (cost / cycles * pace) @ weight))
     return _curve(points)
 
 

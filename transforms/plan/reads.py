@@ -29,8 +29,8 @@ def with_record(urls: pl.DataFrame, sources: pl.DataFrame, verdicts: pl.DataFram
     `p_changed` is then about the time since the listing was read, and `p_found` is what a visit would find.
     """
     col = pl.col
-    if (pages := sources.filter("matched")["url"]).len():
-        listing = pl.when(col("url").is_in(pages.implode())).then(pl.lit("it is read as a listing"))
+    if (pages := sources.filter(col("matched") | col("in_plan"))["url"]).len():
+        listing = pl.when(col("url").is_in(pages.implode())).then(pl.lit("it is read as a source"))
         urls = urls.with_columns(held=pl.coalesce("held", listing))
     if not sources["record"].any():
         return urls.with_columns(on_record=False, p_found="p_changed")

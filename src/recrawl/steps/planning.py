@@ -106,10 +106,10 @@ def draft(home: Home, change: Change, request: Request, runner: Runner) -> Draft
             spent,
             in_flight + _written_off(parts, budget, settings, cycle),
         )
-    terms, budget = publishing.terms(budget, afforded, settings.target), afforded.budget
+    terms = publishing.terms(budget, afforded, settings.target)
     prices = scores.clearing_prices(weighted, afforded.steady, settings.policy, cycle.length)
     keep = partial(_keep, home.root, home.scratch, prices, settings)
-    made, scored = pipeline.plan(shards, fit, settings, cycle, budget, keep, spent)
+    made, scored = pipeline.plan(shards, fit, settings, cycle, afforded, keep, spent)
 
     change.swap(change.parts.of(*RESULTS), scored)
     change.add("sample", curve.thinned(weighted))
