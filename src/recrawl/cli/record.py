@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from datetime import datetime
 
     from recrawl.home.folder import Home
-    from recrawl.steps.ingest import Intake
+    from recrawl.steps.intake import Intake
 
 app = typer.Typer()
 TableName = Literal["fetches", "pages", "signals"]

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -15,7 +14,7 @@ import polars as pl
 from recrawl.checks import Check, Severity
 from recrawl.errors import RecrawlError, TransientError
 from recrawl.home.folder import Change, Home
-from recrawl.home.manifest import Ingested, Span
+from recrawl.home.manifest import Ingested
 from recrawl.home.parts import Part, write_part
 from recrawl.readers import hive
 from recrawl.readers.bundles import BUNDLE_LINES, FILE, SMALL_BYTES, Small, read_bundle
@@ -26,11 +25,12 @@ from recrawl.readers.live import LiveTable, read_news
 from recrawl.readers.table import ends_continued, read_table
 from recrawl.steps import checking, clearing, folding, retention, signals, storing, upkeep
 from recrawl.steps.following import Follower
+from recrawl.steps.intake import Intake, without_known_rows
 from recrawl.steps.ledger import Ledger
-from recrawl.steps.removing import during, from_ingests, take_back
+from recrawl.steps.removing import take_back
 from recrawl.steps.runner import Runner, pool, threads
 from recrawl.storage.remote import Remote
-from recrawl.tables import FETCHES, TIME_COLUMN, Batch, Table
+from recrawl.tables import Batch, Table
 from recrawl.transforms.history.fold import stored
 from recrawl.transforms.schemas import KEYED, ROW_BITS
 from recrawl.words import counted
@@ -38,52 +38,7 @@ from recrawl.words import counted
 # So that one night's file is written on two cores. Each half is too large to be merged again.
 HALVED_ROWS = 2 * upkeep.SMALL_ROWS
 _FEW_FILES = 8  # below which a bundle that fails wastes more than one that works saves
-_REFUSED = "not ingested: "
 _STALE = "stale"  # a version of the state that no release has
-
-
-@dataclass
-class Intake:
-    """What an ingest did."""
-
-    files: int = 0
-    known_files: int = 0
-    rows: int = 0
-    repeats: int = 0
-    rejected: int = 0
-    taken_down: int = 0
-    checks: list[Check] = field(default_factory=list)
-
-    @property
-    def warnings(self) -> list[str]:
-        return [check.message for check in self.checks if check.name != "bad_file"]
-
-    @property
-    def failures(self) -> list[str]:
-        """A message for each file that could not be used."""
-        return [check.message.removeprefix(_REFUSED) for check in self.checks if check.name == "bad_file"]
-
-    def fail(self, message: str, file: str | None = None, severity: Severity = "error") -> None:
-        self.checks.append(Check("bad_file", _REFUSED + message, file, severity))
-
-    def warn(self, message: str, file: str) -> None:
-        self.checks.append(Check("odd_file", message, file))
-
-    def line(self) -> str:
-        asides = [
-            (self.repeats, "row", "known"),
-            (self.known_files, "file", "known"),
-            (self.rejected, "row", "rejected"),
-            (self.taken_down, "row", "taken down"),
-        ]
-        told = [f"{counted(n, noun)} {'was' if n == 1 else 'were'} {what}" for n, noun, what in asides if n]
-        new = self.rows - self.repeats - self.taken_down
-        return "; ".join(
-            [
-                f"Ingested {counted(new, 'row')} from {counted(self.files, 'file')}",
-                *told,
-            ]
-        )
 
 
 def ingest(
@@ -443,32 +398,8 @@ class _Taker:
         versions = self.ledger.versions(entry.name, entry.table)
         # A file that was forgotten whole has been mended since, or its digest would be known.
         spans = [span for each in versions for span in each.forgotten if any(span)] if self.nightly else []
-        self.store(entry, self._without_known_rows(batches, {each.number for each in versions}, spans, entry.name))
+        numbers = {each.number for each in versions}
+        self.store(entry, without_known_rows(self.change.parts, self.intake, batches, numbers, spans, entry.name))
         if not self.nightly:
             for each in (*versions, *(self.ledger.twins(entry) if entry.digest else ())):
                 each.forgotten = []
-
-    def _without_known_rows(
-        self, batches: Iterable[Batch], numbers: set[int], spans: list[Span], name: str
-    ) -> Iterator[Batch]:
-        parts = self.change.parts.only(part for part in self.change.manifest.parts if numbers & set(part.ingests))
-        of_this_file = from_ingests(numbers)
-        for batch in batches:
-            rows, rejects = batch.rows, batch.rejects
-            if spans and batch.table in TIME_COLUMN:
-                rows = rows.filter(~pl.any_horizontal(during(batch.table, span) for span in spans))
-                if rows.height < batch.rows.height:
-                    left_out = batch.rows.height - rows.height
-                    self.intake.warn(f"{name}: {left_out:,} rows are left out, as their time was forgotten", name)
-            if parts.parts and batch.table == "fetches" and rows.height:
-                # An earlier release stored the same rows with no fields.
-                columns = [column for column in FETCHES if column in rows.columns and column != "fields"]
-                known = parts.scan("fetches", since=rows.select(pl.col("fetched_at").min()).item()).filter(of_this_file)
-                fresh = rows.lazy().join(known, on=columns, how="anti", nulls_equal=True).collect()
-                self.intake.rows += rows.height - fresh.height
-                self.intake.repeats += rows.height - fresh.height
-                rows = fresh
-            if parts.parts and rejects is not None:
-                known = parts.scan("rejects").filter(of_this_file)
-                rejects = rejects.lazy().join(known, on=["line", "content"], how="anti", nulls_equal=True).collect()
-            yield replace(batch, rows=rows, rejects=rejects)
