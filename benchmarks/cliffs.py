@@ -15,6 +15,7 @@ import polars as pl
 
 from recrawl.home.folder import Home
 from recrawl.steps.ingest import ingest
+from recrawl.steps.planning import Request, make_plan
 
 # Sets an input of some size up in a folder, and gives the work to time.
 Case = Callable[[Path, int], Callable[[], object]]
@@ -48,7 +49,19 @@ def small_files(write: Callable[..., object]) -> Cliff:
     return Cliff(3000, "file", partial(small_logs, write), partial(small_logs, write, joined=True))
 
 
+def many_rules(folder: Path, rules: int, ruled: bool = True) -> Callable[[], object]:
+    """A plan for 300,000 URLs, with rules that each give one folder a value and a page type, or with none."""
+    row = pl.int_range(300_000)
+    url = pl.format("https://h{}.example/c{}/{}", row % rules % 50, row % rules, row)
+    pl.select(url=url, fetched_at=1_700_000_000 + row, status=200, content_hash=url).write_parquet(folder / "log")
+    block = '[[rules]]\nmatch = "h{1}.example/c{0}/*"\nvalue = {1}.5\npage_type = "t{2}"\n'
+    (folder / "recrawl.toml").write_text("".join(block.format(n, n % 50, n % 7) for n in range(rules * ruled)))
+    ingest(home := Home.open(folder), [folder / "log"])
+    return partial(make_plan, home, Request(10_000))
+
+
 CLIFFS = {
+    "rules": Cliff(1000, "rule", many_rules, partial(many_rules, ruled=False)),
     "small-files": small_files(pl.DataFrame.write_csv),
     "small-json": small_files(pl.DataFrame.write_ndjson),
     "small-parquet": small_files(pl.DataFrame.write_parquet),

@@ -1,11 +1,10 @@
 """What the user says of each URL, through the pages table and the rules in the settings."""
 
-import re
 
 import polars as pl
 
 from recrawl.settings import Settings
-from recrawl.settings.planning import Rule
+from recrawl.transforms.history import rules
 from recrawl.transforms.history.state import State, among, merged
 from recrawl.transforms.schemas import FACTS, INHERITED
 
@@ -22,9 +21,10 @@ def describe(state: State, settings: Settings, redirects: pl.DataFrame | None = 
         inherited = {name: pl.col("bequest").struct.field(name) for name in INHERITED}
         named |= pl.col("bequest").is_not_null()
 
-    def ruled(name: str) -> list[pl.Expr]:
-        given = (rule for rule in settings.rules if getattr(rule, name) is not None)
-        return [pl.when(_matches(rule)).then(pl.lit(getattr(rule, name))) for rule in given]
+    given = rules.ruled(urls["url"], settings.rules)
+
+    def ruled(name: str) -> list[pl.Series]:
+        return [given[name]] if name in given else []
 
     def of_tier(tier: pl.Expr, name: str, dtype: pl.DataType) -> pl.Expr:
         values = {key: getattr(each, name) for key, each in settings.tiers.items() if getattr(each, name) is not None}
@@ -47,9 +47,9 @@ def describe(state: State, settings: Settings, redirects: pl.DataFrame | None = 
         objective=of_tier(tier, "objective", pl.String()).fill_null(settings.objective),
         max_age=of_tier(tier, "max_age", pl.Duration("us")),
         render=render,
-        fetch_url=pl.coalesce("fetch_url", *(each for rule in settings.rules for each in _fetch_urls(rule))),
+        fetch_url=pl.coalesce("fetch_url", *ruled("fetch_url")),
         active=pl.col("active").fill_null(True),
-        excluded=pl.coalesce(*ruled("exclude"), False),
+        excluded=pl.coalesce(*ruled("exclude"), pl.lit(False)),
     ).drop("listed", "bequest", strict=False)
     return urls if urls.height == state.urls.height else _for_all_owners(urls)
 
@@ -64,7 +64,9 @@ def _for_all_owners(urls: pl.DataFrame) -> pl.DataFrame:
 
 def stated_credits(host: pl.Expr, rendered: pl.Expr, settings: Settings) -> pl.Expr:
     """The price that a rule on the `url` states, or else its host; null if neither does."""
-    ruled = [pl.when(_matches(rule)).then(rule.credits) for rule in settings.rules if rule.credits]
+    pricing = [rule for rule in settings.rules if rule.credits]
+    by_rule = pl.col("url").map_batches(lambda urls: rules.ruled(urls, pricing)["credits"], pl.Float64)
+    ruled = [by_rule] if pricing else []
     hosts = {name: settings.for_host(name) for name in settings.hosts}
     if not any(each.credits or each.render_credits for each in hosts.values()):
         return pl.coalesce(*ruled, pl.lit(None, pl.Float64))
@@ -76,26 +78,3 @@ def stated_credits(host: pl.Expr, rendered: pl.Expr, settings: Settings) -> pl.E
         )
     )
     return pl.coalesce(*ruled, pl.when(rendered).then(dear).otherwise(plain))
-
-
-def pattern_regex(pattern: str) -> str:
-    """`*` stands for any text. A pattern is a whole URL, a path if it starts with `/`, or a URL less its scheme."""
-    start = (
-        "" if "://" in pattern or pattern.startswith("*") else "https?://[^/]+" if pattern[:1] == "/" else "https?://"
-    )
-    pieces = (re.sub(r"[\\.+?()|\[\]{}^$]", r"\\\g<0>", piece) for piece in pattern.split("*"))
-    return f"^{start}{'(.*)'.join(pieces)}$"
-
-
-def _matches(rule: Rule) -> pl.Expr:
-    return pl.col("url").str.contains("|".join(map(pattern_regex, rule.match)))
-
-
-def _fetch_urls(rule: Rule) -> list[pl.Expr]:
-    """In a rule's `fetch_url`, `{url}` is the page's URL and `{1}` is what the pattern's first `*` stood for."""
-    if rule.fetch_url is None:
-        return []
-    template = re.sub(r"\{(\d)\}", r"${\1}", rule.fetch_url.replace("$", "$$").replace("{url}", "{0}"))
-    url = pl.col("url")
-    regexes = map(pattern_regex, rule.match)
-    return [pl.when(url.str.contains(regex)).then(url.str.replace(regex, template)) for regex in regexes]

@@ -10,7 +10,7 @@ from recrawl.errors import RecrawlError, suggest
 from recrawl.fetcher.hashing import RecordHash, hash_record
 from recrawl.settings import Settings
 from recrawl.settings.fetching import Extract
-from recrawl.transforms.history.pages import pattern_regex
+from recrawl.transforms.history.rules import pattern_regex
 from recrawl.transforms.history.urls import canonical, path_shape
 from recrawl.web.client import Client
 from recrawl.web.headers import conditions

@@ -3,7 +3,7 @@
 import polars as pl
 
 from recrawl.settings.sources import Source
-from recrawl.transforms.history.pages import pattern_regex
+from recrawl.transforms.history.rules import pattern_regex
 from recrawl.transforms.history.urls import canonical
 
 _PARAMETERS = r"p|pg|paged?|(?:current[_-]?page)|page[_-]?(?:no|num|number|index)|offset|start|skip|from"

@@ -12,7 +12,7 @@ from recrawl.home.folder import Change
 from recrawl.home.parts import Part, Parts, write_part
 from recrawl.steps.removing import rows_by_ingest
 from recrawl.storage.places import Place, remove
-from recrawl.transforms.history.pages import pattern_regex
+from recrawl.transforms.history.rules import pattern_regex
 from recrawl.transforms.history.state import among
 from recrawl.transforms.history.urls import identify
 from recrawl.transforms.schemas import KEYED

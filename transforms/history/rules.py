@@ -1,0 +1,71 @@
+"""What the rules in the settings say of each URL. A pattern is tried only on the URLs that hold a piece of its text."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from recrawl.settings.planning import Rule
+
+FACTS = {
+    "page_type": pl.String,
+    "tier": pl.String,
+    "value": pl.Float64,
+    "render": pl.Boolean,
+    "exclude": pl.Boolean,
+    "credits": pl.Float64,
+    "fetch_url": pl.String,
+}
+
+
+def pattern_regex(pattern: str) -> str:
+    """`*` stands for any text. A pattern is a whole URL, a path if it starts with `/`, or a URL less its scheme."""
+    start = (
+        "" if "://" in pattern or pattern.startswith("*") else "https?://[^/]+" if pattern[:1] == "/" else "https?://"
+    )
+    pieces = (re.sub(r"[\\.+?()|\[\]{}^$]", r"\\\g<0>", piece) for piece in pattern.split("*"))
+    return f"^{start}{'(.*)'.join(pieces)}$"
+
+
+def ruled(urls: pl.Series, rules: Sequence[Rule]) -> dict[str, pl.Series]:
+    """Each fact that some rule gives: for each URL, as the first rule to match and to give it does."""
+    patterns = [(rule, pattern) for rule in rules for pattern in rule.match]
+    if not patterns:
+        return {}
+    matches, facts = _matches(urls, [pattern for _, pattern in patterns]), {}
+    for name, dtype in FACTS.items():
+        values = pl.Series(name, [*(getattr(rule, name) for rule, _ in patterns), None], dtype)
+        if values.null_count() < len(values):
+            given = matches.filter(values.is_not_null()[matches["pattern"]])
+            first = np.full(len(urls), len(patterns), np.uint32)
+            np.minimum.at(first, given["row"].to_numpy(), given["pattern"].to_numpy())
+            facts[name] = values[first]
+            if name == "fetch_url":
+                facts[name] = _filled_in(urls, first, patterns)
+    return facts
+
+
+def _matches(urls: pl.Series, patterns: list[str]) -> pl.DataFrame:
+    """A `row` and a `pattern`, by their numbers, for each match."""
+    # The piece that the fewest other patterns share leaves the fewest pairs to try.
+    pieces = [[piece for piece in pattern.split("*") if piece] or ["://"] for pattern in patterns]
+    shared = Counter(piece for each in pieces for piece in set(each))
+    keys = pl.Series("piece", [min(each, key=lambda piece: (shared[piece], -len(piece))) for each in pieces])
+    tried = pl.DataFrame({"piece": keys, "regex": map(pattern_regex, patterns)}).with_row_index("pattern")
+    found = urls.str.extract_many(keys.unique().to_list(), overlapping=True).alias("piece")
+    pairs = found.to_frame().with_row_index("row").explode("piece").join(tried, on="piece").sort("pattern")
+    return pairs.filter(urls[pairs["row"]].str.contains(pairs["regex"])).select("row", "pattern")
+
+
+def _filled_in(urls: pl.Series, first: np.ndarray, patterns: list[tuple[Rule, str]]) -> pl.Series:
+    """In a rule's `fetch_url`, `{url}` is the page's URL and `{1}` is what the pattern's first `*` stood for."""
+    rows = pl.DataFrame({"url": urls, "pattern": first}).with_row_index("row").filter(pl.col("pattern") < len(patterns))
+    filled = [rows.clear()]
+    for some in rows.partition_by("pattern"):
+        rule, pattern = patterns[some["pattern"][0]]
+        template = re.sub(r"\{(\d)\}", r"${\1}", str(rule.fetch_url).replace("$", "$$").replace("{url}", "{0}"))
+        filled.append(some.with_columns(pl.col("url").str.replace(pattern_regex(pattern), template)))
+    rows = pl.concat(filled).sort("row")
+    return urls.clear(len(urls)).scatter(rows["row"], rows["url"]).alias("fetch_url")
