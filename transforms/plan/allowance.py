@@ -59,7 +59,8 @@ def afford(
     """
     pages = curve.thinned(sample.filter(~pl.col("on_record")))
     points = curve.planner_curve(pages, settings.policy, cycle.length) if pages.height else curve.NOTHING
-    reserved = 1 + settings.reserves.audit + settings.reserves.reestimate
+    # The reserves come on top of what is due. Toward a target they count like any other visit.
+    reserved = 1 if settings.target else 1 + settings.reserves.audit + settings.reserves.reestimate
     # Pages that were fetched together would fall due together, so time is paid for as it passes. A target can wait.
     due = np.maximum(points.now, points.accrued * (tuning.STEADY_SHARE if settings.target else 1))
     now = due * reserved + [market.cost[market.bought(price)].sum() for price in points.price]
