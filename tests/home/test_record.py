@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from datetime import UTC, datetime, timedelta
 
 import duckdb
 import polars as pl
@@ -227,8 +228,13 @@ def test_a_users_own_connection_follows_runs_and_blocks_none(crawl):
 @pytest.mark.parametrize("name", views.examples())
 def test_example_queries(crawl, name):
     assert crawl.query(views.examples()[name]).is_empty()
-    crawl.ingest([*daily(PAGES, 5, every=2), fetch(PAGE, 4, 410)])
-    crawl.plan(5, 10)
+    today = (datetime.now(UTC) - day(0)) / timedelta(days=1)
+    fields = [{"price": 10 if when < 7 else 5, "sku": "a", "viewers": when} for when in range(8)]
+    priced = [
+        fetch(PAGES[0], today + (n - 7) / 1e5, content=n, fields=json.dumps(each)) for n, each in enumerate(fields)
+    ]
+    crawl.ingest([*daily(PAGES, 5, every=2), fetch(PAGE, 4, 410), *priced])
+    crawl.plan(today, 10)
     assert crawl.query(views.examples()[name]).height
 
 

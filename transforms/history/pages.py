@@ -1,6 +1,5 @@
 """What the user says of each URL, through the pages table and the rules in the settings."""
 
-
 import polars as pl
 
 from recrawl.settings import Settings
