@@ -82,7 +82,7 @@ FETCHED = schema_of(
         "last_status": pl.Int16,
         "last_elapsed_ms": pl.Int32,
         "previous_elapsed_ms": pl.Int32,
-        "retry_at": TIME,  # by the last fetch
+        "retry_at": TIME,  # as last asked since the page answered
         "answered_by": pl.String,  # its host, if a redirect led to another
         "answer": pl.Int16,  # the status of the last fetch that said what became of the page
         "answered_at": TIME,

@@ -40,7 +40,7 @@ TOLERATED_MISSES = 0.25  # of changes, by a validator: some are edits within one
 USUAL_EMPTY_BYTES = 700.0  # headers in both directions, until a size is logged
 USUAL_PAGE_BYTES, RENDERING_FACTOR = 50_000.0, 10  # likewise. A browser also loads scripts, styles and images
 
-PRICE_HALF_LIFE_DAYS = 2.0  # of a page's last price in its group's mean, so that a vendor's new prices soon show
+PRICE_HALF_LIFE_HOURS = 3  # of a page's last price in its group's mean, so that the last crawl's prices are the ones
 
 # ── model ──
 SAMPLE_URLS = 60_000  # that the fit rests on: about a second's work

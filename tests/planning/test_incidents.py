@@ -36,6 +36,11 @@ def test_a_host_that_turns_is_probed_until_it_is_back_and_loses_no_page(answer, 
     assert made.stats(day(16))["last_fetched_at"].min() >= day(11)
 
 
+def test_a_notice_that_is_told_where_each_visitor_came_from_is_still_one_place():
+    rows = [fetch(url, 10, 301, location=f"{NOTICE}?from=%2Fp%2F{number}") for number, url in enumerate(PAGES)]
+    assert states(planner(HISTORY + rows), 11) == {"live": 100}
+
+
 def test_a_site_whose_pages_each_move_to_their_own_address_has_moved():
     made = planner(HISTORY + [fetch(url, 10, 301, location=url.replace("//", "//www.")) for url in PAGES])
     assert states(made, 11) == {"redirected": 100}
@@ -79,8 +84,9 @@ def test_the_target_of_a_lasting_temporary_redirect_is_planned_and_the_redirect_
         ("31536000", [], 72),
         ("200000", [fetch(PAGES[1], 10.0001, 304)], 200_000 / 3600),
         ("200000", [fetch(PAGES[1], 10.01, 304)], None),
+        ("200000", [fetch(PAGES[0], 10.01, None)], 200_000 / 3600),
     ],
-    ids=["a Unix time", "in milliseconds", "capped", "a success in flight", "a later success"],
+    ids=["a Unix time", "in milliseconds", "capped", "a success in flight", "a later success", "a later time-out"],
 )
 def test_a_wait(retry_after, then, hours):
     made = planner([*HISTORY, fetch(PAGES[0], 10, 429, retry_after=retry_after), *then], cycle="1w")

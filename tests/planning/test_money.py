@@ -28,9 +28,9 @@ def test_prices_are_learned_by_host_page_type_and_rendering_and_follow_a_rise():
         BILLED
         + daily(search, 6, credits=50)
         + daily(shown, 6, credits=75, rendered=True)
-        + daily(CHEAP[:20], [30], credits=2)
+        + daily(CHEAP[:20], [7], credits=2)
     )
-    plan = planner(rows, {"url": ["https://dear.example/search/new"]}).plan(day(31), "99999credits")
+    plan = planner(rows, {"url": ["https://dear.example/search/new"]}).plan(day(8), "99999credits")
     expected = {("cheap.example", "/p/*"): 2, ("dear.example", "/p/*"): 25}
     expected |= {("dear.example", "/search/*"): 50, ("dear.example", "/app/*"): 75}
     assert prices(plan, "host", "page_type") == pytest.approx(expected, rel=0.01)
@@ -39,6 +39,26 @@ def test_prices_are_learned_by_host_page_type_and_rendering_and_follow_a_rise():
 def test_a_host_that_bills_its_failures_is_not_cheap_for_failing():
     plan = planner(BILLED + [fetch(url, 6, 503, credits=25) for url in DEAR]).plan(day(7), "99999credits")
     assert prices(plan, "host") == {"cheap.example": 1, "dear.example": 25}
+
+
+def test_another_hosts_price_is_never_below_a_hosts_own():
+    rows = daily(CHEAP, 2, credits=5, rendered=True) + daily(DEAR, 2, credits=25)
+    rows += [fetch("https://new.example/old", 0, 404, credits=40)]
+    plan = planner(rows, {"url": [*DEAR, "https://new.example/"], "render": True}).plan(day(2), "99999credits")
+    assert dict(plan.group_by("host").agg(pl.max("expected_cost")).rows()) == {
+        "cheap.example": 5,
+        "dear.example": 25,
+        "new.example": 40,
+    }
+
+
+def test_downloads_with_no_logged_size_count_against_an_allowance():
+    assert planner(daily(CHEAP, [-1], bytes=100_000) + daily(CHEAP, 2)).plan(day(2), "30MB/week").is_empty()
+
+
+def test_a_target_meets_maximum_ages():
+    made = planner(BILLED, target="50%", tiers={"all": {"max_age": "2d"}}, rules=[{"match": "*", "tier": "all"}])
+    assert made.plan(day(7)).height == 400
 
 
 def test_stated_prices_plan_and_bill_a_log_that_has_none(tmp_path):

@@ -65,6 +65,23 @@ def test_items_of_a_listing_that_is_the_record_are_only_audited():
     assert made.stats(day(21.01)).filter(page_type="/lively/*", state="live")["p_changed"].max() < 0.01
 
 
+def test_a_target_buys_the_reads_of_the_record_and_of_a_new_source():
+    assert "lively" in read(shop(source={"record": True}, target="90%").plan(day(26)))
+    assert read(planner([], target="90%", sources=[{"url": LISTING("new"), "in_plan": True}]).plan(day(0))) == ["new"]
+
+
+def test_an_honest_listings_first_sale_is_believed():
+    made = shop()
+    sale = {
+        "url": urls("shop.example", 40, "lively"),
+        "seen_at": day(21),
+        "source": LISTING("lively"),
+        "summary_hash": "-50%",
+    }
+    made.observe(signals=pl.DataFrame(sale))
+    assert made.stats(day(21.01)).filter(page_type="/lively/*")["p_changed"].min() > 0.9
+
+
 def test_a_listing_that_audits_contradict_is_no_longer_the_record(caplog):
     plan = shop(shown=0.3, source={"record": True}).plan(day(21), 200)
     assert plan.filter(page_type="/lively/*").height == 40

@@ -15,7 +15,7 @@ DAY = timedelta(days=1)
 
 def sample(rates, **columns):
     usual = dict.fromkeys(("value", "weight", "chance", "health", "expected_cost", "full_cost"), 1.0)
-    usual |= dict.fromkeys(("p_changed", "priority", "last_pace", "recall", "precision"), 0.0) | {
+    usual |= dict.fromkeys(("p_changed", "priority", "last_pace", "deadline", "recall", "precision"), 0.0) | {
         "objective": "freshness"
     }
     rows = pl.DataFrame({"change_rate": rates, "rate_low": rates, "rate_high": rates}, strict=False).cast(pl.Float64)

@@ -24,10 +24,18 @@ def turns(urls: pl.DataFrame, signals: pl.DataFrame, cycle: Cycle) -> pl.DataFra
     bad = urls.filter(away | col("last_outcome").is_in(TROUBLE))
     entries = signals.filter(among(bad["key"])).group_by("key", "source").agg(col("present").last())
     left = among(entries.filter(~col("present").any().over("key"))["key"])
-    cause = pl.when(left).then(pl.lit("left")).when(answer=410).then(pl.lit("410")).otherwise("moved_to")
+    cause = pl.when(left).then(pl.lit("left")).when(answer=410).then(pl.lit("410")).otherwise(_place())
     turned_at = col("turned_at")
     groups = bad.group_by("host", day=turned_at.dt.date(), band=cycle.band(turned_at), cause=pl.when(away).then(cause))
     return groups.agg(pages=pl.len().cast(pl.Int64), since=turned_at.min())
+
+
+def _place() -> pl.Expr:
+    """Where a redirect leads, less a query that only says where it came from, as in `/maintenance?from=/p/7`."""
+    path = pl.col("url").str.extract(r"//[^/]+(/[^?]+)")
+    target, query = (pl.col("moved_to").str.splitn("?", 2).struct[part] for part in (0, 1))
+    echoes = query.str.replace_all("(?i)%2F", "/").str.contains(path, literal=True)
+    return pl.when(echoes).then(target).otherwise("moved_to")
 
 
 def with_stand_ins(turns: pl.DataFrame, tally: pl.DataFrame, shown: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:

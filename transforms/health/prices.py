@@ -10,8 +10,8 @@ from recrawl.transforms.schemas import GROUP, VISITS
 def tally(urls: pl.DataFrame, cycle: Cycle) -> pl.DataFrame:
     """One shard's part of GROUPS: sums of each page's last size and price, and how many those are."""
     col, sizes = pl.col, pl.col("plain_bytes", "rendered_bytes")
-    halvings = ((cycle.now - col("visited_at")).dt.total_days() / tuning.PRICE_HALF_LIFE_DAYS).floor()
-    weight = (col("last_credits").is_not_null() & col("stated_credits").is_null()) * 0.5 ** halvings.clip(0, 40)
+    halvings = ((cycle.now - col("visited_at")).dt.total_hours() / tuning.PRICE_HALF_LIFE_HOURS).floor()
+    weight = (col("last_credits").is_not_null() & col("stated_credits").is_null()) * 0.5 ** halvings.clip(0, 1000)
     weights = {"plain": weight * ~col("rendered").fill_null(False), "rendered": weight * col("rendered")}
     return urls.group_by(GROUP).agg(
         sizes.sum(),
@@ -29,7 +29,7 @@ def of_failures(activity: pl.DataFrame) -> pl.DataFrame:
 
 
 def usual(pages: pl.DataFrame, groups: pl.DataFrame, measure: str) -> pl.DataFrame:
-    """For each page, the `plain` and the `rendered` mean of its group, else of its host, else of the crawl."""
+    """Each page's `plain` and `rendered` mean: of its group, else its host, else (`borrowed`) the crawl."""
 
     def mean(kind: str, *within: str) -> pl.Expr:
         sums = (pl.col(f"{kind}_{measure}{part}").sum() for part in ("", "_known"))
@@ -39,6 +39,7 @@ def usual(pages: pl.DataFrame, groups: pl.DataFrame, measure: str) -> pl.DataFra
     # Pages of a group that has none fetched yet still have a host.
     every = pl.concat([groups, pages.select(GROUP).unique().join(groups, on=GROUP, how="anti")], how="diagonal")
     means = {kind: pl.coalesce(mean(kind, *GROUP), mean(kind, "host"), mean(kind)) for kind in ("plain", "rendered")}
+    means["borrowed"] = mean("plain", "host").is_null()
     return (
         pages.select(GROUP).join(every.select(*GROUP, **means), on=GROUP, how="left", maintain_order="left").drop(GROUP)
     )

@@ -113,7 +113,9 @@ def _latest(fetches: pl.DataFrame, runs: Runs, judged: Judged, before: pl.DataFr
     sized = judged.download & _given(fetches["bytes"])
     hinted = runs.last_of(judged.download | (judged.visit & _given(fetches["cache_control"])))
     max_age = headers.max_age_s(pick(fetches["cache_control"], hinted))
-    told = np.where((judged.visit | judged.miss)[runs.last], -1, runs.last)
+    answered = runs.last_of(judged.visit | judged.miss)
+    told = runs.last_of(_given(fetches["retry_after"]) & runs.after(answered))
+    retry_at = headers.retry_at(pick(fetches["retry_after"], told), pick(at, told))
     answered_by = pick(fetches["final_url"], runs.last)
     if answered_by.null_count() < len(answered_by):
         answered_by = pl.select(pl.when((other := host(pl.lit(answered_by))) != before["host"]).then(other)).to_series()
@@ -133,7 +135,7 @@ def _latest(fetches: pl.DataFrame, runs: Runs, judged: Judged, before: pl.DataFr
         **newest_two("visited_at", "previous_visit_at", at, judged.visit),
         **newest_two("last_elapsed_ms", "previous_elapsed_ms", fetches["elapsed_ms"], _given(fetches["elapsed_ms"])),
         "max_age_s": either(hinted >= 0, max_age, before["max_age_s"]),
-        "retry_at": headers.retry_at(pick(fetches["retry_after"], told), at[runs.last]),
+        "retry_at": either((told >= 0) | (answered >= 0), retry_at, before["retry_at"]),
         "answered_by": answered_by,
         "first_seen_at": before["first_seen_at"].fill_null(at[runs.first]),
         "last_fetched_at": at[runs.last],

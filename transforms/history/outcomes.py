@@ -143,7 +143,7 @@ def judge(fetches: pl.DataFrame, runs: Runs, before: pl.DataFrame) -> Judged:
 
 
 def billed() -> pl.Expr:
-    """The successes, which are all that a budget in credits pays for."""
+    """The successes, which are all that is taken to be billed where the log has no `credits`."""
     return (pl.col("status").is_between(200, 299) | (pl.col("status") == 304)).fill_null(False)
 
 

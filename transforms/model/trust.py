@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from recrawl.transforms import tuning
-from recrawl.transforms.model.signals import DAY_ENDED, LEFT, MASS, NO_SIGNAL, Entries, Moves
+from recrawl.transforms.model.signals import DAY_ENDED, LEFT, MASS, NO_SIGNAL, SUMMARY, Entries, Moves
 from recrawl.transforms.model.spans import DAY, SECOND, Flags, Floats, Ints, Spans, Visits, firsts, stamps, sums
 
 SURE = -np.expm1(-tuning.MAX_MOVE_HAZARD)
@@ -67,7 +67,9 @@ class Trust:
         return np.asarray((source << 34) + np.floor(entries.moves.until / self.slot_days).astype(np.int64))
 
     def kinds(self, entries: Entries) -> Ints:
-        return np.where(np.isin(self._slots(entries), self.mass), MASS, entries.moves.kind)
+        """A build stamps every lastmod, but a listing shows the content itself, and a sale moves most of it."""
+        kind = entries.moves.kind
+        return np.where(np.isin(self._slots(entries), self.mass) & (kind != SUMMARY), MASS, kind)
 
     def odds(self, kind: int, rate: Floats, source: Ints) -> Floats:
         """Before the lift. Whether a page that leaves is gone does not depend on how often it changed."""

@@ -47,7 +47,15 @@ def spent_since(
     start: datetime, activity: pl.DataFrame, reads: pl.DataFrame, budget: Budget, settings: Settings
 ) -> float:
     read = reads.filter(pl.col("read_at") >= start).select(bills.source_spend(budget.unit, settings.costs).sum())
-    return bills.spend(activity.filter(pl.col("day") >= start.date()), budget.unit, settings.costs) + float(read.item())
+    period = activity.filter(pl.col("day") >= start.date())
+    spent = bills.spend(period, budget.unit, settings.costs) + float(read.item())
+    if budget.unit != "bytes":
+        return spent
+    # A download whose size was not logged was not free.
+    downloads = pl.col("billed") & (pl.col("outcome") != "not_modified")
+    total, sized = activity.filter(downloads).select("bytes", "sized").sum().row(0)
+    unsized = period.filter(downloads).select((pl.col("fetches") - pl.col("sized")).sum()).item()
+    return spent + float(unsized * (total / sized if sized else tuning.USUAL_PAGE_BYTES))
 
 
 def afford(
@@ -57,7 +65,7 @@ def afford(
 
     Each price has a spend now, which follows how stale the pages are, and a steady one for the cycles to come.
     """
-    pages = curve.thinned(sample.filter(~pl.col("on_record")))
+    pages = curve.thinned(market.as_visits(sample))
     points = curve.planner_curve(pages, settings.policy, cycle.length) if pages.height else curve.NOTHING
     # The reserves come on top of what is due. Toward a target they count like any other visit.
     reserved = 1 if settings.target else 1 + settings.reserves.audit + settings.reserves.reestimate
@@ -84,10 +92,12 @@ def afford(
         by_changes = settings.objective == "changes"
         changes = float((pages["change_rate"] * pages["weight"]).sum()) * (cycle.length / DAY)
         reached = points.changes / max(changes, 1e-9) if by_changes else points.freshness
-        level = min(settings.target, reached.max())
+        # Maximum ages may give more than the target asks for.
+        level = float(np.clip(settings.target, reached[:2].max(), reached.max()))
         needed, what = _where(reached, level, steady), "of changes caught" if by_changes else "freshness"
-        if (wanted := _where(reached, level, now)) <= amount:
-            amount, price = wanted, _price_where(reached, level, points.price)
+        own = _price_where(reached, level, points.price)
+        if (wanted := _where(reached, level, due) + market.cost[market.bought(own)].sum()) <= amount:
+            amount, price = float(wanted), own
         lines["target"] = f"{level:.1%} {what} takes about {describe(needed, budget.unit)} a cycle"
         checks += _out_of_reach(settings.target, level, _where(steady, usual, reached), what) if pages.height else []
         usual = min(usual, needed)

@@ -45,6 +45,11 @@ def with_costs(urls: pl.DataFrame, groups: pl.DataFrame, unit: Unit, costs: Cost
         return urls.with_columns(expected_cost=1.0, full_cost=1.0, set_aside=1.0, page_bytes=unknown)
     usual = prices.usual(urls, groups, unit)
     if unit == "credits":
+        # A host that has only failed so far has still shown what it costs.
+        floor = pl.when(usual["borrowed"] & (urls["failure_credits"] > 0)).then(urls["failure_credits"])
+        usual = usual.with_columns(
+            plain=pl.max_horizontal("plain", floor), borrowed=pl.col("borrowed") & floor.is_null()
+        )
         full = page_credits(col("stated_credits"), col("render"), usual, costs)
         urls = urls.with_columns(full_cost=full, page_bytes=unknown)
         answered, failed = col("full_cost"), col("failure_credits")
@@ -64,4 +69,5 @@ def page_credits(stated: pl.Expr, render: pl.Expr, usual: pl.DataFrame, costs: C
     """A success costs what the user states for it, else what the log has shown, else what `[costs]` says."""
     plain = pl.coalesce(usual["plain"], costs.credits)
     rendered = pl.coalesce(usual["rendered"], pl.max_horizontal(plain, costs.render_credits or 0))
+    rendered = pl.max_horizontal(rendered, pl.when(~usual["borrowed"]).then(plain))
     return pl.coalesce(stated, pl.when(render).then(rendered).otherwise(plain)).round_sig_figs(6)

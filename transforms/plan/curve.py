@@ -103,6 +103,7 @@ def _swept(urls: pl.DataFrame, policy: Policy, objective: Objective, cycle: time
         .to_numpy()
         .T
     )
+    overdue = (urls["deadline"] < 1).fill_null(False).to_numpy()
     worth, pace = worth_of(urls), urls["last_pace"].fill_null(1).clip(0, 1).to_numpy()
     points: list[tuple[float, ...]] = []
     for daily in SHARES * (cost * weight).sum() / cycle_days * (1 + 1e-6):
@@ -111,7 +112,7 @@ def _swept(urls: pl.DataFrame, policy: Policy, objective: Objective, cycle: time
         # A move prompts a visit if it is worth as many changes as the page would be left to collect.
         shown = recall * ((-np.log1p(-precision) >= rate * wait) & (price > 0))
         cycles = np.maximum(np.minimum(wait / (1 - shown), longest) / cycle_days, 1)
-        due = (cost * weight)[urls["priority"].to_numpy() >= price].sum()
+        due = (cost * weight)[(urls["priority"].to_numpy() >= price) | overdue].sum()
         points.append((*pages.settled(cycles, shown, shown / precision), price, due, (cost / cycles * pace) @ weight))
     return _curve(points)
 

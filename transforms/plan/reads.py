@@ -144,7 +144,28 @@ class Market:
         return float((self.cost + self._total("visits", price))[self.bought(price)].sum())
 
     def steady_spend(self, price: float) -> float:
-        return float((self.cost / self.cycles_between(price)).sum())
+        """But for the listings that are the record, whose cost is their items'."""
+        is_record = sums(self.sources["number"].to_numpy(), self.sources["record"].to_numpy(), len(self.cost)) > 0
+        return float((self.cost / self.cycles_between(price))[~is_record].sum())
+
+    def as_visits(self, sample: pl.DataFrame) -> pl.DataFrame:
+        """The sample, with each page on record taken for one whose visit costs its share of a read."""
+        if not sample["on_record"].any():
+            return sample
+        col, sources = pl.col, self.sources
+        read = col("source").replace_strict(sources["source"], sources["cost"], default=None)
+        share = read / (col("weight") * col("on_record")).sum().over("source")
+        instead = {
+            "expected_cost": share,
+            "full_cost": share,
+            "recall": 0,
+            "priority": 0,
+            "last_pace": 0,
+            "deadline": None,
+        }
+        return sample.with_columns(
+            pl.when("on_record").then(new).otherwise(name).alias(name) for name, new in instead.items()
+        )
 
 
 def priced(sources: pl.DataFrame, groups: pl.DataFrame, unit: Unit, settings: Settings) -> pl.DataFrame:

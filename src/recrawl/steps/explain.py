@@ -88,6 +88,8 @@ def _why_not(score: Row, host: Row, chosen: pl.LazyFrame, min_gain: float) -> st
         return str(score["held"]) + (f", to {score['moved_to']}" if score["moved_to"] else "")
     if score["state"] in ("gone", "redirected"):
         return "it is due another look, and waits its turn in the reestimate lane"
+    if score.get("on_record"):
+        return f"{score['source']} is the record of it, so only audits visit it"
     if score["gain"] < min_gain:
         return f"its gain is below min_gain ({min_gain:g})"
     if host.get("cap") is not None and host["planned"] >= host["cap"]:

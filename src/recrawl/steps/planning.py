@@ -26,7 +26,6 @@ from recrawl.storage.places import Place, save
 from recrawl.tables import URL_STATS
 from recrawl.transforms import pipeline
 from recrawl.transforms.cycle import Cycle, in_utc
-from recrawl.transforms.health import bills
 from recrawl.transforms.history import followup
 from recrawl.transforms.history.fold import distinct_reads
 from recrawl.transforms.pipeline import Offer
@@ -160,8 +159,14 @@ def _in_flight(followed: pl.DataFrame, parts: Parts, budget: Budget, settings: S
         return 0.0
     start, _ = period_of(cycle.as_of, budget.period, settings.first_day)
     plans = parts.scan("plan_stats").filter(pl.col("as_of") >= start, budget_unit=budget.unit).collect()
-    plans = plans.unique("as_of", keep="last").join(followed, left_on="as_of", right_on="planned_at")
-    return float((plans["expected_spend"] * (1 - plans["reported"] / plans["planned"])).sum())
+    plans = plans.unique("as_of", keep="last").join(followed, left_on="as_of", right_on="planned_at", how="left")
+    # Only the last few plans are followed. An older one is unreported if the log has not reached it.
+    logged = max((part.last_at for part in parts.of("fetches") if part.last_at), default=start - cycle.length)
+    awaited = (pl.col("as_of") > logged) & (
+        pl.col("as_of") < datetime.fromtimestamp(0, UTC) + cycle.number * cycle.length
+    )
+    unreported = (1 - pl.col("reported") / pl.col("planned")).fill_null(awaited.cast(pl.Float64))
+    return float(plans.select((pl.col("expected_spend") * unreported).sum()).item())
 
 
 def _written_off(parts: Parts, budget: Budget, settings: Settings, cycle: Cycle) -> float:
