@@ -26,6 +26,7 @@ from recrawl.storage.places import Place, save
 from recrawl.tables import URL_STATS
 from recrawl.transforms import pipeline
 from recrawl.transforms.cycle import Cycle, in_utc
+from recrawl.transforms.health import bills
 from recrawl.transforms.history import followup
 from recrawl.transforms.history.fold import distinct_reads
 from recrawl.transforms.pipeline import Offer
