@@ -181,7 +181,7 @@ def _poll(world: World, at: datetime) -> pl.DataFrame:
             reading = Reading(source, Cache(Path(folder, Cache.name_for(source))))
             read_local(reading, Path(folder))
             signals += [batch.rows for batch in reading.batches(at) if batch.table == "signals"]
-    return pl.concat(signals).select(SIGNALS.names())
+    return pl.concat(signals).select(name for name in SIGNALS if name != "fields")
 
 
 def _write(sources: dict[str, str], folder: Path) -> None:

@@ -60,6 +60,7 @@ SIGNALS = schema_of(
         "lastmod": TIME,
         "summary_hash": pl.String,
         "present": pl.Boolean,
+        "fields": pl.String,  # a JSON object, kept where the source is the record
     }
 )
 READS = schema_of(

@@ -18,7 +18,9 @@ def at(day):
 
 
 def rows_of(day, values):
-    rows = [(f"https://shop.example/{key}", at(day), "s", None, value, True, key) for key, value in values.items()]
+    rows = [
+        (f"https://shop.example/{key}", at(day), "s", None, value, True, None, key) for key, value in values.items()
+    ]
     return pl.DataFrame(rows, schema=KEYED_SIGNALS, orient="row")
 
 

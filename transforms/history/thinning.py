@@ -21,13 +21,14 @@ READ_GAP = timedelta(seconds=30)
 SNAPSHOT_SHARE = 0.8
 
 _PAIR = ["source", "key"]
-_VALUES = ["present", "lastmod", "summary_hash"]
+_VALUES = ["present", "lastmod", "summary_hash", "fields"]
 _READ = ["source", "read_at"]
 _SHOWS_ABSENCE = pl.col("complete") & pl.col("error").is_null() & ~pl.col("kind").is_in([TABLE, *FEEDS])
 _ABSENT = {
     "present": pl.lit(False),
     "lastmod": pl.lit(None, SIGNALS["lastmod"]),
     "summary_hash": pl.lit(None, pl.String),
+    "fields": pl.lit(None, pl.String),
 }
 # Where a row comes from. Of two equal rows, the later origin stands.
 _RESTORED, _LEFT, _GIVEN, _STORED = range(4)
@@ -94,6 +95,11 @@ def by_listing(reads: pl.DataFrame, pages: pl.DataFrame) -> pl.DataFrame:
     whole = pl.col("complete").fill_null(~pl.col("needed")).all().over("listing", "read_at")
     every = every.with_columns(complete=whole, kind=pl.col("kind").fill_null("listing")).select(reads.columns)
     return pl.concat([reads.join(every, on=_READ, how="anti"), every])
+
+
+def repeating(reads: pl.DataFrame) -> pl.DataFrame:
+    """The reads that are sure to have shown all that their source last held, though they stored no row for it."""
+    return reads.filter("complete", pl.col("error").is_null(), pl.col("unchanged") > 0).select(_READ)
 
 
 def rebase(removed_signals: pl.DataFrame, kept_signals: pl.DataFrame, kept_reads: pl.DataFrame) -> pl.DataFrame:

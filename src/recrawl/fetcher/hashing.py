@@ -11,7 +11,7 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
 from recrawl.errors import RecrawlError
 from recrawl.fetcher.content import ExtractionError, content_of, embedded_json, is_placeholder, parse_html, words
-from recrawl.tables import MAX_FIELD_CHARS
+from recrawl.readers.fields import from_values
 from recrawl.web.reply import as_declared
 
 # Hashes are compared only under one label: raise a version whenever its extractor would give another record.
@@ -70,7 +70,7 @@ def extract(
             picked = _fields(body, selectors, expressions)
             # A body of JSON has nothing for selectors.
             record, fields = [url, picked], dict(zip([*selectors, *expressions][-len(picked) :], picked, strict=True))
-        return RecordHash(_digest(record), label), _as_json(fields)
+        return RecordHash(_digest(record), label), from_values(fields)
     except (ExtractionError, JMESPathError, RecursionError) as error:
         # JMESPath's own message would quote the page.
         reason = error if isinstance(error, ExtractionError) else "the JSON does not have the expected shape"
@@ -112,18 +112,6 @@ def _fields(body: bytes | str, selectors: list[str], expressions: list[str]) -> 
     if not any(fields):
         raise ExtractionError("none of the fields was found")
     return fields
-
-
-def _as_json(fields: Mapping[str, object]) -> str | None:
-    """One match is a value, several are a list, and whatever is too long is cut, as text."""
-    kept = {}
-    for name, value in fields.items():
-        if isinstance(value, list) and len(value) < 2:
-            value = value[0] if value else None
-        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        kept[name] = value if len(text) <= MAX_FIELD_CHARS else text[: MAX_FIELD_CHARS - 1] + "…"
-    # JSON can spell half of a character, which no file can hold.
-    return json.dumps(kept, ensure_ascii=False).encode("utf-8", "replace").decode() if kept else None
 
 
 def _is_absent(value: object) -> bool:

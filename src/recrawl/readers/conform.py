@@ -82,6 +82,8 @@ def conform_with_examples(frame: pl.DataFrame, table: Table, settings: Ingest, i
             _note_lost(links, columns[column], "not an HTTP URL", column, flaws)
     if table == "fetches" and settings.hash_columns:
         columns |= _hashed(frame, layout, columns, settings)
+    if table == "signals" and "fields" in columns and "summary_hash" not in columns:
+        columns["summary_hash"] = hash_record(columns["url"], columns["fields"].to_frame(), settings.decimal_comma)
     return _sift(table, pl.DataFrame(columns), frame, layout, flaws)
 
 

@@ -1,4 +1,7 @@
-"""The tracked fields of a fetch, as one JSON object that is the same whichever file they came in."""
+"""The tracked fields of a fetch or a listed item, as one JSON object that is the same whichever file they came in."""
+
+import json
+from collections.abc import Mapping
 
 import polars as pl
 
@@ -16,6 +19,20 @@ def from_columns(columns: pl.DataFrame, decimal_comma: bool | None) -> pl.Series
     """Each row's values under the names of their columns. Long text is cut."""
     pairs = [_quoted(pl.Series([each.name]))[0] + ":" + pl.lit(_json(each, decimal_comma)) for each in columns]
     return pl.select(fields="{" + pl.concat_str(pairs, separator=",") + "}").to_series()
+
+
+def from_values(fields: Mapping[str, object]) -> str | None:
+    """What selectors picked. One match is a value, several are a list, and whatever is too long is cut, as text."""
+    kept, room = {}, MAX_FIELDS_CHARS
+    for name, value in fields.items():
+        if isinstance(value, list) and len(value) < 2:
+            value = value[0] if value else None
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        value = value if len(text) <= MAX_FIELD_CHARS else text[: MAX_FIELD_CHARS - 1] + "…"
+        if (room := room - len(json.dumps({name: value}, ensure_ascii=False))) >= 0:
+            kept[name] = value
+    # JSON can spell half of a character, which no file can hold.
+    return json.dumps(kept, ensure_ascii=False).encode("utf-8", "replace").decode() if kept else None
 
 
 def as_logged(values: pl.Series) -> pl.Series:

@@ -77,6 +77,11 @@ def expand(sources: Sequence[Source], reads: pl.DataFrame, known: Known | None =
     )
 
 
+def listing_pages(sources: pl.DataFrame) -> pl.DataFrame:
+    """The pages that patterns matched, and whether each is `needed` for its listing to have been read whole."""
+    return sources.filter("matched").select("source", "listing", needed=pl.col("active") & ~pl.col("ended"))
+
+
 def _pages(regex: str, reads: pl.DataFrame, known: Known | None) -> pl.DataFrame:
     col = pl.col
     pages = reads.lazy().select(url=col("source").unique(), active=True).filter(col("url").str.contains(regex))

@@ -1,5 +1,6 @@
 """One read of a source: the files that it took, what went wrong, and the rows that follow from it."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,6 +9,7 @@ from hashlib import sha256
 
 import polars as pl
 
+from recrawl.readers.fields import from_values
 from recrawl.settings.sources import Source
 from recrawl.sources.cache import Cache
 from recrawl.sources.document import INDEXES, Document
@@ -115,7 +117,7 @@ class Reading:
         for part in self._parts:
             entries = pl.read_parquet(part.read_bytes())
             keys.append(entries["key"])
-            yield Batch("signals", _signals(entries, self.source.url, read_at))
+            yield Batch("signals", _signals(entries, self.source, read_at))
         read = {"source": self.source.url, "read_at": read_at, "kind": self.kind, "complete": not self.problems}
         counts = {"entries": keys.n_unique(), "unchanged": 0, "requests": self.requests, "bytes": self.bytes}
         yield Batch("reads", pl.DataFrame([{**read, **counts, "error": self.error, "files": self.files}], schema=READS))
@@ -155,8 +157,11 @@ def mark_ends(pages: list[Reading]) -> int | None:
     return numbers[last]
 
 
-def _signals(entries: pl.DataFrame, source: str, seen_at: datetime) -> pl.DataFrame:
+def _signals(entries: pl.DataFrame, source: Source, seen_at: datetime) -> pl.DataFrame:
     hashes = entries["summary"].map_elements(lambda text: sha256(text.encode()).hexdigest()[:16], pl.String)
-    return entries.select(
-        "url", "key", "lastmod", seen_at=pl.lit(seen_at, TIME), source=pl.lit(source), summary_hash=hashes, present=True
-    )
+    rows = entries.select("url", "key", "lastmod", seen_at=pl.lit(seen_at, TIME), source=pl.lit(source.url))
+    if source.record:
+        rows = rows.with_columns(
+            fields=entries["summary"].map_elements(lambda text: from_values(json.loads(text)), pl.String)
+        )
+    return rows.with_columns(summary_hash=hashes, present=True)

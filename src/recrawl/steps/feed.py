@@ -1,7 +1,8 @@
 """Append to the feed what the folded fetches prove, in the commit that takes them in.
 
 Most URLs need only their trail and their new findings. One whose past is revised, by a late row, a `forget` or a new
-verdict on its host, is judged from its first fetch, and what it was told before is amended.
+verdict on its host, is judged from its first fetch, and what it was told before is amended. So is an item of a listing
+that is the record, whenever it has news.
 """
 
 from dataclasses import dataclass
@@ -14,19 +15,21 @@ import polars as pl
 
 from recrawl.home.folder import Change
 from recrawl.home.parts import Keys, Part, Parts, write_part
+from recrawl.sources.catalog import Known, expand, listing_pages
 from recrawl.steps import verdicts
 from recrawl.steps.runner import BYTES_A_ROW, Runner, at_once
-from recrawl.transforms.health import events
+from recrawl.transforms.health import events, listed
 from recrawl.transforms.health.events import Verdicts
 from recrawl.transforms.history.facts import leading
-from recrawl.transforms.history.fold import in_order
+from recrawl.transforms.history.fold import distinct_reads, in_order
 from recrawl.transforms.history.fold_fetches import fold_fetches
-from recrawl.transforms.history.state import among, by_key
+from recrawl.transforms.history.state import among, by_key, merged
+from recrawl.transforms.history.thinning import by_listing, repeating
 from recrawl.transforms.history.urls import shard_range
 from recrawl.transforms.runs import Runs
 from recrawl.transforms.schemas import FEED, PAST
 
-_READ = ("trail", "findings", "urls", "fetches", "changes", *PAST)
+_READ = ("trail", "findings", "urls", "fetches", "signals", "changes", *PAST)
 _NEVER = datetime.min.replace(tzinfo=UTC)
 
 
@@ -37,9 +40,19 @@ class _Job:
     verdicts: Verdicts
     changed: Verdicts | None  # since the feed was last added to; None if every URL is judged from its first fetch
     rows_at_once: int
+    added: Parts  # the signals that are new in this commit
+    repeating: pl.DataFrame | None  # the reads that left their repeats out; None if no listing was ever the record
 
 
-def catch_up(change: Change, activity: pl.LazyFrame, runner: Runner) -> None:
+def keeps_listings(parts: Parts) -> bool:
+    return not _fielded(parts).scan("signals").drop_nulls("fields").head(1).collect().is_empty()
+
+
+def _fielded(parts: Parts) -> Parts:
+    return parts.only(part for part in parts.of("signals") if "fields" not in part.blank)
+
+
+def catch_up(change: Change, added: Parts, activity: pl.LazyFrame, runner: Runner) -> None:
     """Turn the findings that folds have left into rows of the feed. `activity` is the recent part of that table."""
     manifest, parts = change.manifest, change.parts
     newest = max((part.last_at for part in parts.of("fetches") if part.last_at), default=_NEVER)
@@ -50,7 +63,11 @@ def catch_up(change: Change, activity: pl.LazyFrame, runner: Runner) -> None:
 
     room = at_once(runner.compute, BYTES_A_ROW)
     rows = sum(part.rows for part in parts.of("trail", "findings", *([] if changed else ["changes"])))
-    job = _Job(parts.only(parts.of(*_READ)), max(manifest.shards, 1 << (rows // room).bit_length()), now, changed, room)
+    reads = _repeating(change) if keeps_listings(parts) else None
+    if reads is not None:
+        rows += sum(part.rows for part in parts.of("signals"))
+    ranges = max(manifest.shards, 1 << (rows // room).bit_length())
+    job = _Job(parts.only(parts.of(*_READ)), ranges, now, changed, room, added.only(added.of("signals")), reads)
     trails, drafts = zip(*runner.over_shards("judge", partial(_judge, job), job.ranges), strict=True)
     drafts = tuple(part for some in drafts for part in some)
     starts = [*accumulate((part.rows for part in drafts), initial=manifest.last_seq + 1)]
@@ -62,22 +79,36 @@ def catch_up(change: Change, activity: pl.LazyFrame, runner: Runner) -> None:
     manifest.last_seq, manifest.fed_until = starts[-1] - 1, newest
 
 
+def _repeating(change: Change) -> pl.DataFrame:
+    reads = distinct_reads(change.parts.scan("reads").collect())
+    pages = listing_pages(expand(change.settings.sources, reads, Known.of(change.parts.scan)))
+    return repeating(by_listing(reads, pages))
+
+
 def _judge(job: _Job, number: int) -> tuple[list[Part], list[Part]]:
     """One range's trail, and its rows of the feed as a draft: their numbers depend on the ranges before."""
     keys, parts = shard_range(number, job.ranges), job.parts
     trail, fresh = (parts.scan(table, keys).collect() for table in ("trail", "findings"))
+    affected = verdicts.affected(parts, keys, job.changed) if job.changed else fresh["key"].clear()
+    shown = _listed(job, keys, pl.concat([fresh["key"], affected]))
+    items = affected.clear() if shown is None else shown["key"].unique()
     if job.changed:
-        fresh = pl.concat([fresh, *_from_the_start(job, keys, verdicts.affected(parts, keys, job.changed))])
+        fresh = pl.concat([fresh, *_from_the_start(job, keys, pl.concat([affected, items]))])
+        trail = trail.filter(~among(items))
     touched = trail.select(among(fresh["key"])).to_series()
     rows = by_key(pl.concat([trail.filter(touched).with_columns(fresh=False), fresh.with_columns(fresh=True)]))
     runs = Runs(rows["key"])
     rows = rows.filter(runs.after(runs.last_of(rows["restarts"].to_numpy()) - 1))
+    if shown is not None:
+        rows = listed.with_first_sights(rows, shown)
     found, kept = events.events(rows, job.verdicts, partial(_of_urls, parts, keys, "host"))
+    if shown is not None:
+        found = merged(found.filter(~among(items)), listed.events(found.filter(among(items)), shown))
 
     told = parts.scan("changes", keys)
     if job.changed:
         # A URL that is new has no trail, and nothing to amend.
-        revised = rows.filter("restarts", among(trail["key"]))["key"]
+        revised = pl.concat([rows.filter("restarts", among(trail["key"]))["key"], items])
         told = told.filter(among(revised)) if len(revised) else told.clear()
         anew, found = found.filter(among(revised)), found.filter(~among(revised))
     else:
@@ -91,11 +122,26 @@ def _judge(job: _Job, number: int) -> tuple[list[Part], list[Part]]:
     return trails, drafts
 
 
+def _listed(job: _Job, keys: Keys, fetched: pl.Series) -> pl.DataFrame | None:
+    """All that listings which are the record have shown of the URLs that are to be judged, if anything."""
+    if job.repeating is None:
+        return None
+    items = _fielded(job.parts).scan("signals", keys).drop_nulls("fields").select("key", "source")
+    if job.changed:
+        items = items.filter(
+            among(pl.concat([fetched, job.added.scan("signals", keys).select("key").collect()["key"]]))
+        )
+    if (pairs := items.unique().collect()).is_empty():
+        return None
+    signals = job.parts.scan("signals", keys).filter(among(pairs["key"])).collect()
+    return listed.shown(signals.join(pairs, on=["key", "source"], how="semi"), job.repeating)
+
+
 def _from_the_start(job: _Job, keys: Keys, wanted: pl.Series) -> list[pl.DataFrame]:
     """The findings of some URLs' whole records, read as many at a time as there is room for."""
     if wanted.is_empty():
         return []
-    sizes = job.parts.scan("urls", keys).filter(among(wanted)).select("key", "fetches").collect()
+    sizes = job.parts.scan("urls", keys).filter(among(wanted), pl.col("fetches") > 0).select("key", "fetches").collect()
     lots = sizes.with_columns(lot=pl.col("fetches").cast(pl.Int64).cum_sum() // job.rows_at_once).partition_by("lot")
     found = []
     for lot in lots:

@@ -44,9 +44,11 @@ def fold_in(change: Change, new: list[Part], runner: Runner) -> None:
     """Fold new parts of the record, which the change already holds, into state that has been mended."""
     if keyed := [part for part in new if part.table in KEYED]:
         _fold(change, keyed, runner, until=None)
-    # A source bears on the feed only by telling a deletion from an incident.
-    if any(part.table == "fetches" for part in new) or change.parts.of("verdicts") or not change.manifest.fed_until:
-        feed.catch_up(change, recent_activity(change.parts), runner)
+    # A source that is not the record bears on the feed only by telling a deletion from an incident.
+    parts, added = change.parts, change.parts.only(new)
+    news = added.of("fetches") or (added.of("signals") and feed.keeps_listings(parts))
+    if news or parts.of("verdicts") or not change.manifest.fed_until:
+        feed.catch_up(change, added, recent_activity(parts), runner)
 
 
 def mend(change: Change, runner: Runner, later: Sequence[Part] = ()) -> None:

@@ -12,7 +12,7 @@ from recrawl.errors import TransientError
 from recrawl.home.folder import Home
 from recrawl.home.parts import STATE
 from recrawl.readers.files import LogFile
-from recrawl.sources.catalog import Known, expand
+from recrawl.sources.catalog import Known, expand, listing_pages
 from recrawl.storage.places import workroom
 from recrawl.tables import READS, Batch, complete
 from recrawl.transforms.history.state import within
@@ -99,6 +99,10 @@ def thin_batches(home: Home, batches: Iterable[Batch]) -> Iterator[Batch]:
 
 def _thinned(home: Home, new: pl.LazyFrame, told: pl.DataFrame) -> Iterator[Batch]:
     reads = pl.concat([told, reads_of(new.filter(~pl.col("source").is_in(told["source"].implode())))])
+    # Settled here, so that the feed follows from the rows alone, whatever the settings become.
+    sources = home.settings.sources
+    kept = expand(sources, reads).filter("record")["source"].to_list() if any(s.record for s in sources) else []
+    new = new.with_columns(pl.when(pl.col("source").is_in(kept)).then("fields"))
     record, pages = home.parts, _pages_beside(home, reads)
     of_these = pl.col("source").is_in(pl.concat([reads["source"], pages["source"]]).unique().implode())
     stored, stored_reads = record.scan("signals").filter(of_these), record.scan("reads").filter(of_these).collect()
@@ -121,6 +125,5 @@ def _pages_beside(home: Home, reads: pl.DataFrame) -> pl.DataFrame:
     """Every page of the listings that the reads are pages of."""
     if not any(source.match for source in home.settings.sources):
         return pl.DataFrame(schema={"source": pl.String, "listing": pl.String, "needed": pl.Boolean})
-    pages = catalog_of(home, reads).filter("matched")
-    touched = pages.join(pages.join(reads, on="source", how="semi"), on="listing", how="semi")
-    return touched.select("source", "listing", needed=pl.col("active") & ~pl.col("ended"))
+    pages = listing_pages(catalog_of(home, reads))
+    return pages.join(pages.join(reads, on="source", how="semi"), on="listing", how="semi")
