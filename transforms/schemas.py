@@ -117,7 +117,7 @@ VERSIONS |= _row(visit=pl.Int32, flip=FLAG)  # the URL's visits before it; and s
 FINDINGS = _row(key=KEY, seen_at=TIME, since=TIME, changed=FLAG, hint=HINT, flapping=FLAG, content=KEY, old_content=KEY)
 FINDINGS |= _row(fields=TEXT, answer=pl.Int16, misses=pl.Int32, turned_at=TIME, moved_to=TEXT, restarts=FLAG)
 # One row: the same, as judged `among` so many of its URL's fetches. The highest such count stands.
-OUTCOMES = _row(row_id=COUNT, outcome=OUTCOME, hint=HINT, among=pl.Int32)
+OUTCOMES = _row(row_id=COUNT, outcome=OUTCOME, hint=HINT, among=pl.Int32, host=TEXT)
 # One row: a new value that a source showed for a URL. Each pair has its last MAX_SIGNALS, in order.
 RECENT_SIGNALS = _row(key=KEY, source=TEXT, seen_at=TIME, lastmod=TIME, summary_hash=TEXT, present=FLAG)
 # One row: what the pages table last said of a URL, under one of its ids.

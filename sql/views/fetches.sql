@@ -1,15 +1,17 @@
 -- One row: a request that the crawler made, once however many files told of it, and what it proved.
 CREATE OR REPLACE TEMP VIEW fetches AS
-WITH judged AS (
-    SELECT row_id, arg_max(outcome, among) AS outcome, arg_max_null(hint, among) AS hint
-    FROM recrawl_committed('derived/outcomes')
-    GROUP BY row_id
-),
-
-ruled AS (
+WITH ruled AS (
     SELECT host, hint, CASE any_value(changed) WHEN true THEN 'changed' WHEN false THEN 'unchanged' ELSE 'unjudged' END AS outcome
     FROM recrawl_committed('derived/rulings')
     GROUP BY host, hint
+),
+
+-- Joined on its one key alone, so that a query which does not ask for `outcome` skips all of this.
+judged AS (
+    SELECT row_id, arg_max(coalesce(ruled.outcome, listed.outcome), among) AS outcome
+    FROM recrawl_committed('derived/outcomes') AS listed
+    LEFT JOIN ruled USING (host, hint)
+    GROUP BY row_id
 ),
 
 logged AS (
@@ -24,8 +26,7 @@ SELECT
         -- Every URL's first fetch is listed, so with none the home is of a release that kept no outcomes.
         WHEN NOT EXISTS (FROM recrawl_committed('derived/outcomes'))
             AND NOT EXISTS (FROM recrawl_committed('record/past_urls')) THEN NULL
-        ELSE coalesce(ruled.outcome, judged.outcome, if(status = 304, 'not_modified', 'unchanged'))
+        ELSE coalesce(judged.outcome, if(status = 304, 'not_modified', 'unchanged'))
     END AS outcome
 FROM logged
-LEFT JOIN judged USING (row_id)
-LEFT JOIN ruled ON ruled.host = logged.host AND ruled.hint = judged.hint;
+LEFT JOIN judged USING (row_id);

@@ -68,4 +68,7 @@ def outcomes(
     if late is not None:
         listed |= runs.spread(before["key"].is_in(late.implode()).to_numpy())
     among = pl.Series("among", runs.spread(before["fetches"].to_numpy() + runs.sizes))
-    return pl.DataFrame([fetches["row_id"], judged.outcome, judged.hint, among]).filter(listed).cast(OUTCOMES)
+    rows = pl.DataFrame([fetches["row_id"], judged.outcome, judged.hint, among]).filter(listed)
+    url = np.searchsorted(runs.first, np.flatnonzero(listed), side="right") - 1
+    # Only a hint is ruled on, so no other row needs its host.
+    return rows.with_columns(host=pl.when(pl.col("hint").is_not_null()).then(before["host"][url])).cast(OUTCOMES)

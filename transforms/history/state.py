@@ -14,7 +14,7 @@ from recrawl.transforms.history.urls import host, path_shape
 from recrawl.transforms.schemas import ACTIVITY, ACTIVITY_KEYS, COUNTERS, FACTS, RECENT_SIGNALS, URLS, VERSIONS
 
 # State is rebuilt when this differs: with new columns, or in a Polars whose hash, which contents are kept as, differs.
-STATE_VERSION = f"4-{pl.Series([str((URLS, VERSIONS, RECENT_SIGNALS, FACTS, ACTIVITY))]).hash()[0]:x}"
+STATE_VERSION = f"5-{pl.Series([str((URLS, VERSIONS, RECENT_SIGNALS, FACTS, ACTIVITY))]).hash()[0]:x}"
 
 
 @dataclass(frozen=True)
