@@ -16,7 +16,7 @@ from recrawl.transforms.history.state import among
 from recrawl.transforms.history.urls import shard_range
 from recrawl.transforms.schemas import AWAY, INCIDENTS, STAND_INS
 
-_UNREAD = ("url", "shape", "logged_type", "etag", "last_modified")
+_UNREAD = ("shape", "logged_type", "etag", "last_modified")
 
 
 def find(change: Change, activity: pl.LazyFrame, earlier: Verdicts, newest: datetime, runner: Runner) -> Verdicts:
