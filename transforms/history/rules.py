@@ -53,10 +53,10 @@ def _matches(urls: pl.Series, patterns: list[str]) -> pl.DataFrame:
     pieces = [[piece for piece in pattern.split("*") if piece] or ["://"] for pattern in patterns]
     shared = Counter(piece for each in pieces for piece in set(each))
     keys = pl.Series("piece", [min(each, key=lambda piece: (shared[piece], -len(piece))) for each in pieces])
-    tried = pl.DataFrame({"piece": keys, "regex": map(pattern_regex, patterns)}).with_row_index("pattern")
+    tried = pl.DataFrame({"piece": keys, "regex": [*map(pattern_regex, patterns)]}).with_row_index("pattern")
     found = urls.str.extract_many(keys.unique().to_list(), overlapping=True).alias("piece")
     pairs = found.to_frame().with_row_index("row").explode("piece").join(tried, on="piece").sort("pattern")
-    return pairs.filter(urls[pairs["row"]].str.contains(pairs["regex"])).select("row", "pattern")
+    return pairs.filter(pl.lit(urls[pairs["row"]]).str.contains(pl.col("regex"))).select("row", "pattern")
 
 
 def _filled_in(urls: pl.Series, first: np.ndarray, patterns: list[tuple[Rule, str]]) -> pl.Series:

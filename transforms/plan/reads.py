@@ -155,7 +155,7 @@ class Market:
         col, sources = pl.col, self.sources
         read = col("source").replace_strict(sources["source"], sources["cost"], default=None)
         share = read / (col("weight") * col("on_record")).sum().over("source")
-        instead = {
+        instead: dict[str, pl.Expr | int | None] = {
             "expected_cost": share,
             "full_cost": share,
             "recall": 0,
