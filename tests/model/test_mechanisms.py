@@ -114,3 +114,18 @@ def test_releases_at_any_hour_make_no_hour_the_best(tmp_path):
     crawl.ingest(repricing(lambda rng: rng.uniform(0, 24), (1, 3)))
     crawl.plan(20.3, 60)
     assert crawl.query("SELECT best_hour FROM host_stats").item() is None
+
+
+def test_a_build_that_scouts_find_large_makes_the_rest_stale():
+    builds = range(3, 61, 3)
+
+    def stale(last):
+        log = crawl_of(PAGES, range(61), lambda when: 0.9 if when in (12, 24, 42, *last) else 0.01 * (when in builds))
+        made = planner(until(log, 58, set(PAGES[:20])))
+        for when in (0, *builds):
+            stamped = {"url": PAGES, "seen_at": day(when - 0.001), "lastmod": day(when - 0.01), "source": "sitemap"}
+            made.observe(signals=pl.DataFrame(stamped))
+        return made.stats(day(60)).filter(pl.col("url").is_in(PAGES[20:]))["p_changed"].mean()
+
+    assert stale([60]) > 0.5
+    assert stale([]) < 0.1

@@ -50,7 +50,11 @@ class Evidence:
         for kind in np.flatnonzero(coverage.moves.any(axis=1)).tolist():
             rows = np.flatnonzero(coverage.moves[kind])
             real = self.trust.real(kind, self.rates, everyone).take(source[rows], axis=1)
-            result[:, rows] += hazard(coverage.moves[kind, rows], real)
+            hazards = hazard(coverage.moves[kind, rows], real)
+            if kind == MASS:  # all builds move every page, and only the site's clock tells a large one from a small
+                spans = coverage.covered[rows]
+                hazards *= (self.clocks.elapsed(spans, self.group) + 1e-3) / (spans.end - spans.start + 1e-3)
+            result[:, rows] += hazards
         return result
 
     def log_likelihood(self) -> Floats:
