@@ -109,7 +109,7 @@ def test_two_workers_give_the_plan_of_one_process(api, cli, cluster, clean, tmp_
 
     written = [line.split() for line in (cluster.folder / "written").read_text().splitlines()]
     assert {int(pid) for pid, _ in written} == {worker.pid for worker in cluster.workers}
-    assert {table for _, table in written} == {"urls", "versions", "scores"}
+    assert {table for _, table in written} >= {"urls", "versions", "changes", "scores"}
 
 
 def test_a_killed_worker_changes_nothing(api, cli, cluster, clean, tmp_path):

@@ -201,7 +201,8 @@ def test_what_a_killed_fetcher_left_is_taken_in_and_a_live_one_is_left_alone(api
 
     with Site({f"/p/{number}": page for number in range(5)}) as site:
         (tmp_path / "pages.txt").write_text("\n".join(map(site.url, site)))
-        (tmp_path / "recrawl.toml").write_text('budget = 5\ningest.pages = "pages.txt"\nhttp.delay = "0s"')
+        settings = 'budget = 5\ningest.pages = "pages.txt"\nhttp = { delay = "0s", timeout = "1h" }'
+        (tmp_path / "recrawl.toml").write_text(settings)
         with started(*RECRAWL, "run", "--fetch", "--allow-private", "--home", tmp_path):
             eventually(lambda: len(asked) > 3)
             beside = cli("run")

@@ -4,6 +4,7 @@ import re
 import signal
 import subprocess
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import httpx
 import polars as pl
@@ -77,7 +78,10 @@ def test_serve_uses_the_configured_server_and_makes_up_only_the_last_missed_run(
     missed = [datetime.now(UTC) - timedelta(days=days) for days in (3, 2, 1)]
     for slot in missed:
         state = {"type": "SCHEDULED", "state_details": {"scheduled_time": slot.isoformat()}}
-        httpx.post(f"{api}/deployments/{deployment['id']}/create_flow_run", json={"state": state}).raise_for_status()
+        # The server answers 503 while its SQLite file is busy.
+        address = f"{api}/deployments/{deployment['id']}/create_flow_run"
+        create = partial(httpx.post, address, json={"state": state, "idempotency_key": slot.isoformat()}, timeout=60)
+        eventually(lambda create=create: create().is_success)
 
     with started(*command, **PIPED) as serve:
         (run,) = eventually(lambda: runs_of(api, tmp_path, "COMPLETED"))

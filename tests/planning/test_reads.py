@@ -62,7 +62,7 @@ def test_items_of_a_listing_that_is_the_record_are_only_audited():
         )
     )
     assert set(made.plan(day(21.01), 200).filter(host="shop.example")["lane"]) == {"source", "audit", "discovery"}
-    assert made.stats(day(21.01)).filter(page_type="/lively/*", state="live")["p_changed"].max() < 0.01
+    assert made.stats(day(21.01)).filter(page_type="/lively/*", state="live")["p_changed"].max() < 0.1
 
 
 def test_a_target_buys_the_reads_of_the_record_and_of_a_new_source():

@@ -52,8 +52,12 @@ def test_a_stalled_holder_loses_the_lock_and_harms_nothing(bucket, monkeypatch, 
 
 
 def test_a_server_that_ignores_conditions_is_refused(monkeypatch):
+    def put(handler):
+        handler.rfile.read(int(handler.headers["Content-Length"]))
+        handler.do_GET()
+
     with Site() as server, reaching(server.port):
-        monkeypatch.setattr(server._server.RequestHandlerClass, "do_PUT", lambda self: self.do_GET(), raising=False)
+        monkeypatch.setattr(server._server.RequestHandlerClass, "do_PUT", put, raising=False)
         replies = iter([Page(status=404), *[Page(etag='"1"', honours_validators=False)] * 2])
         server["/careless/lock"] = lambda _: next(replies)
         with pytest.raises(RecrawlError, match="ignores conditional"), locks.locked(locate("s3://careless/lock"), ""):
