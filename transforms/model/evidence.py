@@ -98,38 +98,30 @@ class Evidence:
     def _moved(self, coverage: Coverage) -> Coverage:
         return coverage[self.lead[coverage.entry] & coverage.moved()]
 
+    @cached_property
+    def _told(self) -> tuple[Flags, Flags]:
+        """The moves that could stand for a change, and those that are taken to: a mass move only if such have."""
+        entries, kinds, trust = self.signals.entries, self.signals.kinds, self.trust
+        real = trust.real(MASS, trust.usual_rate, np.arange(len(trust.recall)))[entries.source[entries.moves.entry]]
+        edits, mass = kinds < EDITS.stop, kinds == MASS
+        return edits | mass, edits | mass & (real > 0.5)
+
     def _of_moves(self) -> Floats:
         """Moves teach a page's rate with no visit: they come at recall × rate, plus the source's false alarms."""
         entries, trust = self.signals.entries, self.trust
-        moves, kinds, size = entries.moves, self.signals.kinds, len(entries.spans)
-        weight = self.signals.fading(entries.spans.end, tuning.RATE_HALF_LIFE_DAYS) * (
-            (kinds < EDITS.stop) | (kinds == MASS)
+        spans, moves, half_life = entries.spans, entries.moves, tuning.RATE_HALF_LIFE_DAYS
+        made, believed = (self.signals.fading(spans.end, half_life) * each for each in self._told)
+        window = moves.until - moves.since
+        count, moving, unknown = (
+            sums(moves.entry, each, len(spans)) for each in (believed, believed * window, made * window)
         )
-        # A mass move tells of a page's rate only where such moves have been real.
-        everyone = np.arange(len(trust.recall))
-        told = weight * (
-            (kinds != MASS) | (trust.real(MASS, trust.usual_rate, everyone) > 0.5)[entries.source[moves.entry]]
-        )
-        window = np.maximum(moves.until - moves.since, 0.01)
-        covered = (entries.spans.end - entries.spans.start) * entries.spans.weight(
-            entries.spans.end, tuning.RATE_HALF_LIFE_DAYS
-        )
-        count, moving, still = (
-            each[self.lead].astype(np.float32)
-            for each in (
-                sums(moves.entry, told, size),
-                sums(moves.entry, told * window, size),
-                covered - sums(moves.entry, weight * window, size),
-            )
-        )
-        per_day = (
-            (trust.recall * self.rates + trust.false_per_day + 1e-9)
-            .astype(np.float32)
-            .take(entries.source[self.lead], axis=1)
-        )
-        return np.asarray(
-            np.log(-np.expm1(-per_day * (moving + 1e-3) / (count + 1e-3))) * count - per_day * still.clip(0)
-        )
+        still = ((spans.end - spans.start) * spans.weight(spans.end, half_life) - unknown).clip(0)
+        # One move between two reads in quick succession does not make a page fast.
+        each_took = np.maximum(moving, min(trust.cycle_days, 1)) / (count + 1e-3)
+        count, each_took, still = (each[self.lead].astype(np.float32) for each in (count, each_took, still))
+        per_day = (trust.recall * self.rates + trust.false_per_day + 1e-9).astype(np.float32)
+        per_day = per_day.take(entries.source[self.lead], axis=1)
+        return np.asarray(np.log(-np.expm1(-per_day * each_took)) * count - per_day * still)
 
     def precision(self, rate: Floats) -> Floats:
         """For each entry, the chance that its next move is real."""
@@ -143,12 +135,13 @@ class Evidence:
 
         Pages are fetched because they moved, so the visits alone would make the hours after each read look busy.
         """
-        entries, kinds, visits = self.signals.entries, self.signals.kinds, self.visits
+        entries, visits, (made, believed) = self.signals.entries, self.visits, self._told
         trusted = self.lead & (self.trust.recall[entries.source] > tuning.HONEST) & (self.precision(rate) > 0.5)
         if not trusted.any():
             return visits.changed, visits.quiet
         covered = entries.spans[trusted]
-        moves = entries.moves[trusted[entries.moves.entry] & ((kinds < EDITS.stop) | (kinds == MASS))]
+        made = made & trusted[entries.moves.entry]
+        moves = entries.moves[made]
         moved = Spans(entries.spans.url[moves.entry], moves.since, moves.until)
         # Within each URL, a still stretch runs from the start or a move to the next move or the end.
         starts, ends = np.r_[covered.start, moved.end], np.r_[moved.start, covered.end]
@@ -162,7 +155,7 @@ class Evidence:
             spans[(spans.end <= first[spans.url]) | (spans.start >= last[spans.url])]
             for spans in (visits.changed, visits.quiet)
         )
-        return changed + moved, quiet + still[still.end > still.start]
+        return changed + moved[believed[made]], quiet + still[still.end > still.start]
 
     def informed(self) -> Flags:
         """Whether each URL has any evidence of its own."""

@@ -30,7 +30,7 @@ class Trust:
     punctual: Floats  # the share of its lastmods that lie between the reads that show them
     ahead: Flags  # its lastmods often lie in the future
     mass: Ints  # the slots of mass moves, sorted
-    slot_days: float
+    cycle_days: float
 
     @classmethod
     def blank(cls, reads: pl.DataFrame, entries: Entries, cycle: timedelta) -> "Trust":
@@ -55,7 +55,7 @@ class Trust:
             punctual=1 - (late + early) / count,
             ahead=early > tuning.AHEAD_SHARE * count,
             mass=np.zeros(0, dtype=np.int64),
-            slot_days=min(cycle / DAY, 1 / 24),
+            cycle_days=cycle / DAY,
         )
         slots, moved = np.unique(blank._slots(entries), return_counts=True)
         pages = sums(entries.source, entries.listed, size)[(slots + 2**33) >> 34]
@@ -64,7 +64,9 @@ class Trust:
     def _slots(self, entries: Entries) -> Ints:
         """One number for each move's source and hour."""
         source = entries.source[entries.moves.entry].astype(np.int64)
-        return np.asarray((source << 34) + np.floor(entries.moves.until / self.slot_days).astype(np.int64))
+        return np.asarray(
+            (source << 34) + np.floor(entries.moves.until / min(self.cycle_days, 1 / 24)).astype(np.int64)
+        )
 
     def kinds(self, entries: Entries) -> Ints:
         """A build stamps every lastmod, but a listing shows the content itself, and a sale moves most of it."""
