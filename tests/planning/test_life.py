@@ -42,6 +42,7 @@ def test_a_gone_url_that_a_source_lists_again_is_looked_at_at_once():
     made = beside_others([fetch(PAGE, 0, content=1), fetch(PAGE, 1, 410)])
     made.observe(signals=pl.DataFrame({"url": [PAGE], "seen_at": day(9), "source": "https://a.example/sitemap.xml"}))
     assert PAGE in made.plan(day(10), 100)["url"]
+    assert row_of(made.plan(day(10), 6))["reason"] == "was gone; may be back"  # too few visits for a reserve
 
 
 def test_a_permanent_redirect_moves_attention_and_value_to_the_end_of_the_chain():

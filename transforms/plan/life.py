@@ -40,10 +40,12 @@ def with_state(urls: pl.DataFrame, recent_signals: pl.DataFrame, incidents: pl.D
         .then(lasted.clip(cycle.length / 2, first))
         .otherwise((2 * lasted).clip(first, tuning.RELOOK_AT_MOST))
     )
-    due = (col("last_fetched_at") + wait <= cycle.now) | (col("arrived_at") > col("last_fetched_at"))
+    listed_anew = (col("arrived_at") > col("last_fetched_at")).fill_null(False)
+    due = (col("last_fetched_at") + wait <= cycle.now) | listed_anew
     return urls.with_columns(
         relook=due.fill_null(False) & col("state").is_in(["gone", "redirected"]),
-        unconfirmed=away & (col("state") == "live") & (col("visits") > 0),
+        # A page that is listed anew is as doubtful as one that missed once, and must not queue with the long dead.
+        unconfirmed=away & ((col("state") == "live") | listed_anew) & (col("visits") > 0),
     ).drop("arrived_at")
 
 

@@ -83,8 +83,8 @@ def _reason() -> pl.Expr:
     reasons = [
         (col("claim") == "audit", pl.lit("random check of the model")),
         (col("claim") == "probe", pl.lit("checks whether the host has recovered")),
+        (col("relook"), pl.format("was {}; may be back", "state")),
         (col("claim") == "confirm", pl.lit("was missing or redirected once")),
-        (col("claim") == "relook", pl.format("was {}; may be back", "state")),
         (col("signal").is_not_null(), col("signal")),
         (col("state") == "new", pl.lit("never fetched")),
         (age.is_null(), pl.lit("no good copy yet")),
