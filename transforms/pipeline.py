@@ -264,13 +264,15 @@ def _select(
         on_merit = left * (1 - settings.reserves.audit - settings.reserves.reestimate)
         price = reading.clearing_price(market, candidates, on_merit) if price is None else price
         sources, revisits = reading.buy(market, price, left)
-    left -= float(sources["expected_cost"].sum())
-    chosen = table.ranked(selection.select(candidates, demand, left, settings, cycle), fit.health.hosts, cycle)
+    on_reads = float(sources["expected_cost"].sum())
+    chosen = table.ranked(
+        selection.select(candidates, demand, left - on_reads, settings, cycle), fit.health.hosts, cycle
+    )
     notes = [
         *warnings.about_the_log(tally, fit.groups, fit.followup, fit.health.unhashed_days, budget),
         *alarms.about_the_hosts(fit.health.hosts, cycle),
         *warnings.about_the_pages(tally),
-        *warnings.about_the_spend(tally, demand, chosen, left, budget),
+        *warnings.about_the_spend(tally, demand, chosen, on_reads, left, budget),
         *warnings.about_the_record(fit.sources, fit.model.sources),
         *warnings.about_the_settings(tally, demand, chosen, polling, settings, budget),
     ]

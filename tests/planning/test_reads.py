@@ -86,3 +86,12 @@ def test_a_listing_that_audits_contradict_is_no_longer_the_record(caplog):
     plan = shop(shown=0.3, source={"record": True}).plan(day(21), 200)
     assert plan.filter(page_type="/lively/*").height == 40
     assert f"{LISTING('lively')} shows only" in caplog.text
+
+
+def test_reads_count_as_spend_and_their_pages_are_not_left_out(caplog):
+    made = shop()
+    made.observe(pages=pl.DataFrame({"url": [LISTING(name) for name in CATEGORIES]}))
+    assert made.plan(day(21), 1000).height == 163
+    assert "spends only" not in caplog.text
+    plan = shop(min_gain=1e9).plan(day(21), 1000)
+    assert len(read(plan)) == 3 and f"spends only {plan.height} of 1,000 requests" in caplog.text

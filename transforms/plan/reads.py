@@ -22,6 +22,8 @@ from recrawl.transforms.plan import costs, policies
 from recrawl.transforms.plan.scores import DIGITS, kept_fresh
 from recrawl.transforms.schemas import READ_GAINS
 
+IS_A_SOURCE = "it is read as a source"  # and so is held back from being visited as a page
+
 
 def with_record(urls: pl.DataFrame, sources: pl.DataFrame, verdicts: pl.DataFrame) -> pl.DataFrame:
     """Add `on_record`: a listing keeps the copy, for as long as audits agree with it.
@@ -30,7 +32,7 @@ def with_record(urls: pl.DataFrame, sources: pl.DataFrame, verdicts: pl.DataFram
     """
     col = pl.col
     if (pages := sources.filter(col("matched") | col("in_plan"))["url"]).len():
-        listing = pl.when(col("url").is_in(pages.implode())).then(pl.lit("it is read as a source"))
+        listing = pl.when(col("url").is_in(pages.implode())).then(pl.lit(IS_A_SOURCE))
         urls = urls.with_columns(held=pl.coalesce("held", listing))
     if not sources["record"].any():
         return urls.with_columns(on_record=False, p_found="p_changed")

@@ -10,7 +10,7 @@ from recrawl.errors import suggest
 from recrawl.settings import Settings
 from recrawl.tables import RAW_BYTES
 from recrawl.transforms.history.followup import audit_warning
-from recrawl.transforms.plan.reads import misses_changes
+from recrawl.transforms.plan.reads import IS_A_SOURCE, misses_changes
 from recrawl.transforms.plan.scores import kept_fresh
 from recrawl.words import counted
 
@@ -78,11 +78,14 @@ def about_the_pages(tally: pl.DataFrame) -> Iterator[Check]:
 
 
 def about_the_spend(
-    tally: pl.DataFrame, demand: pl.DataFrame, chosen: pl.DataFrame, left: float, budget: Budget
+    tally: pl.DataFrame, demand: pl.DataFrame, chosen: pl.DataFrame, reading: float, left: float, budget: Budget
 ) -> Iterator[Check]:
-    """Say why a plan spends under half of what was `left` for it, unless every page is in it."""
-    spend = float(chosen["expected_cost"].sum())
-    causes = dict(tally.drop_nulls("held").group_by("held").agg((pl.col("new") + pl.col("live")).sum()).iter_rows())
+    """Say why a plan spends under half of what was `left` for it, unless every page is in it.
+
+    `reading` is what its rows for sources cost.
+    """
+    spend, held = reading + float(chosen["expected_cost"].sum()), tally.filter(pl.col("held") != IS_A_SOURCE)
+    causes = dict(held.group_by("held").agg((pl.col("new") + pl.col("live")).sum()).iter_rows())
     passed_over = int(demand["urls"].sum()) - chosen.filter(~pl.col("relook")).height
     causes["it is below min_gain, over its host's cap, or dearer than what is left"] = passed_over
     most = sorted((-count, cause) for cause, count in causes.items() if count > 0)[:3]
