@@ -121,6 +121,11 @@ def test_periods(today, period, first_day, dates):
     assert " ".join(f"{each:%m-%d}" for each in period_of(time, period, first_day)) == dates
 
 
+@pytest.mark.parametrize("hour", [0, 14, 23])
+def test_an_allowance_keeps_some_for_the_last_day_at_any_hour_of_planning(hour):
+    assert 40 <= planner(BILLED).plan(datetime(2026, 3, 30, hour, tzinfo=UTC), "2500/month").height <= 60
+
+
 def test_an_allowance_counts_visits_that_are_not_reported_yet(tmp_path):
     crawl = Crawl(tmp_path)
     crawl.ingest(daily(CHEAP, range(-9, 0), 2))

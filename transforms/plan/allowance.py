@@ -78,7 +78,8 @@ def afford(
 
     if budget.period:
         starts, ends = period_of(cycle.as_of, budget.period, settings.first_day)
-        left, later = max(budget.amount - used, 0), max(math.ceil((ends - cycle.starts) / cycle.length - 0.5), 1) - 1
+        # A cycle is paid for by the period in which it starts, however little of it lies there.
+        left, later = max(budget.amount - used, 0), max(math.ceil((ends - cycle.starts) / cycle.length), 1) - 1
         # A plan may cost a little more than was set aside, and the period's total must hold even then.
         most = left if budget.unit == "requests" else left / tuning.OVERSPEND
         # A backlog, such as a new crawl's, outbids all else, and must not leave the rest of the period with nothing.
