@@ -55,6 +55,16 @@ def test_a_night_raises_its_own_check_and_no_other(home, log, expected):
         assert found(home) == expected
 
 
+def test_a_plan_that_picks_the_stale_pages_and_is_carried_out_at_once_raises_no_jump(tmp_path):
+    (tmp_path / "recrawl.toml").write_text('objective = "changes"')
+    home, lively = recrawl.Home(tmp_path), A[:40]
+    home.ingest(frame(daily(lively, 20, every=1) + daily(urls("a.example", 400)[40:], 20, every=100)))
+    visits = home.plan(day(20), 40)["url"]
+    home.ingest(frame([fetch(url, 20.001, content="new") for url in visits if url in lively]))
+    home.plan(day(20.002), 40)
+    assert "change_jump" not in home.check()["name"]
+
+
 def test_late_logs_become_an_error_and_each_run_is_kept(home):
     for when in (9.9, 10.9):
         home.plan(day(when), 200)

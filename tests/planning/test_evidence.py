@@ -214,3 +214,26 @@ def test_a_page_first_fetched_late_in_a_discovery_was_not_born_that_day():
     last = made.stats(day(15)).filter(pl.col("url").is_in(PAGES[-10:]))
     usual = planner(daily(PAGES, [14])).stats(day(15))
     assert last["p_changed"].mean() == pytest.approx(usual["p_changed"].mean())
+
+
+def builds(times):
+    rows = [(url, day(when), day(when)) for when in times for url in PAGES]
+    return pl.DataFrame(rows, ["url", "seen_at", "lastmod"], orient="row").with_columns(source=pl.lit(SITEMAP + "?all"))
+
+
+def staleness(made):
+    return made.stats(day(DAYS + 0.01))["p_changed"]
+
+
+def test_a_source_that_stamps_every_build_is_no_reason_and_a_second_build_no_news():
+    once = observing(Site(0).log(), builds(range(DAYS + 1)))
+    assert not once.plan(day(DAYS + 0.01), 50)["reason"].str.contains("source").any()
+    twice = observing(Site(0).log(), builds([*range(DAYS + 1), DAYS + 0.001]))
+    assert staleness(twice).mean() == pytest.approx(staleness(once).mean(), rel=0.05)
+
+
+def test_it_does_not_overrule_the_silence_of_an_honest_source():
+    site = Site(0)
+    honest = staleness(observing(site.log(), site.sitemap()))
+    both = staleness(observing(site.log(), pl.concat([site.sitemap(), builds(range(DAYS + 1))], how="diagonal")))
+    assert both.filter(honest < 0.05).max() < 0.1

@@ -30,6 +30,11 @@ def test_a_fetcher_that_stops_early_has_some_of_each_lane():
     assert plan.filter(lane="refresh")["priority"].is_sorted(descending=True)
 
 
+def test_new_pages_that_are_worth_most_come_first():
+    new = pl.DataFrame({"url": urls("new.example", 8), "value": 100.0})
+    assert planner(HISTORY, new).plan(day(10), 200).filter(lane="discovery")["rank"].max() <= 10
+
+
 def test_the_longest_unvisited_are_reestimated():
     assert set(planner(HISTORY).plan(day(10), 200).filter(lane="reestimate")["host"]) == {"quiet.example"}
 

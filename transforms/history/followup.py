@@ -77,10 +77,10 @@ def add_up(shares: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     last_heard = col("planned_at").filter(col("heard") > 0).max().over("host")
     rows = rows.drop_nulls("host").with_columns(silent=(col("planned_at") > last_heard).fill_null(True))
     of_hosts = (
-        rows.filter(col("due") > 0)
+        rows.filter((col("due") > 0) | (col("reported") > 0))
         .group_by("host")
         .agg(
-            col("planned_at", "due", "overdue").last(),
+            col("planned_at", "due", "overdue").filter(col("due") > 0).last(),
             silent_plans=col("silent").sum().cast(pl.Int64),
             silent_visits=(col("silent") * col("due")).sum(),
             expected_share=pl.when(col("revisits").last() > 0).then(

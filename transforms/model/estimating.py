@@ -11,7 +11,7 @@ from recrawl.transforms.model.curves import harmonic, keep_days, two_or_more
 from recrawl.transforms.model.evidence import Evidence, best
 from recrawl.transforms.model.fitting import Model
 from recrawl.transforms.model.history import History
-from recrawl.transforms.model.signals import NO_SIGNAL, WORDS, Entries
+from recrawl.transforms.model.signals import MASS, NO_SIGNAL, WORDS, Entries
 from recrawl.transforms.model.spans import Floats, Ints, Spans, Visits, sums
 from recrawl.transforms.model.trust import Signals
 
@@ -39,13 +39,15 @@ def _estimate(history: History, model: Model, as_of: datetime, cycle: timedelta)
     young = model.youth.hazard(waiting, visits, host) * share
     hazards = rates * (elapsed * share).astype(np.float32) + young.astype(np.float32)
     hazards[:, ~visits.visited] = tuning.UNVISITED_HAZARD
-    url, by_rate, word, source = _strongest(evidence, belief)
+    url, by_rate, word, source = _strongest(evidence, belief, share)
     hazards[:, url] += by_rate
     signalled = np.zeros(len(rate))
     signalled[url] = grid.total(belief.take(url, axis=1) * by_rate)
     hazard = silent + young + signalled
     # A signal is named only where it matters to the estimate.
     told = signalled[url] > np.minimum(silent[url], 0.2)
+    # A build that is no surer than the time it covers is no reason for a visit.
+    told &= (word != MASS) | (signalled[url] > 2 * (rate * elapsed)[url])
     words, sources = (np.full(len(rate), none, np.uint32) for none in (NO_SIGNAL, model.reads.height))
     words[url[told]], sources[url[told]] = word[told], source[told]
 
@@ -100,10 +102,12 @@ def _best_source(evidence: Evidence, rate: Floats, names: pl.Series) -> dict[str
     return {"source": names.extend_constant(None, 1)[numbers], **spread}
 
 
-def _strongest(evidence: Evidence, belief: Floats) -> tuple[Ints, Floats, Ints, Ints]:
+def _strongest(evidence: Evidence, belief: Floats, silent_share: Floats) -> tuple[Ints, Floats, Ints, Ints]:
     """For visited URLs with a signal since: the strongest source's hazards on the grid, its word and the source."""
     coverage = evidence.signals.waiting
     coverage = coverage[coverage.moved() & evidence.visits.visited[coverage.covered.url]]
+    # A build stands for the time that it covers, so it counts only for what a better source would have missed.
+    coverage.moves[MASS] *= np.where(evidence.lead[coverage.entry], 1, silent_share[coverage.covered.url])
     # A copy that is surely stale is no staler for more moves.
     url, hazards = coverage.covered.url, np.minimum(evidence.move_hazard(coverage), tuning.MAX_MOVE_HAZARD)
     top = best(url, grid.total(belief.take(url, axis=1) * hazards))

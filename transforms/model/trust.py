@@ -203,6 +203,8 @@ def _shares(entries: Entries, kinds: Ints, spans: Spans, part: Ints, trust: Trus
     earlier = np.cumsum(found) - found
     earlier -= earlier[firsts(move)][np.cumsum(firsts(move)) - 1]
     share = np.round(prior / (1 + real * earlier), 3)
-    # A build stamps a date on every page, and its day's end is no news.
-    share[(moves.kind == DAY_ENDED) & (kinds[move] == MASS)] = 0
+    # A build stamps every page. Its day's end is no news, and one just after another is little.
+    built, window = kinds[move] == MASS, 2 * (moves.until - moves.since) / trust.read_days[source]
+    window[moves.since == moves.dated] = 1  # a first lastmod lies between no two reads
+    share[built] *= (window.clip(0, 1) * (moves.kind != DAY_ENDED))[built]
     return move, hit, share

@@ -91,7 +91,7 @@ def about_the_changes(activity: pl.DataFrame, reporting: pl.DataFrame, cycle: Cy
     expected = reporting.select("host", "expected_share")
     jumps = _jumps(rows, expected, col("day") >= first)
     if jumps.is_empty():  # small hosts may show together what none shows alone
-        mean = (col("expected_share") * col("due")).sum() / col("due").sum()
+        mean = (col("expected_share") * col("due").fill_null(1)).sum() / col("due").fill_null(1).sum()
         expected = reporting.drop_nulls("expected_share").select(mean.fill_nan(None), host=pl.lit(""))
         jumps = _jumps(rows.with_columns(host=pl.lit("")), expected, col("day") >= first)
     for host, day, visits, share, usual in jumps.rows():

@@ -42,7 +42,10 @@ def ranked(chosen: pl.DataFrame, hosts: pl.DataFrame, cycle: Cycle) -> pl.DataFr
     )
     # Each lane is spread evenly through the plan, so that a fetcher that stops early has some of each.
     place = (pl.int_range(pl.len()) + 0.5) / pl.len()
-    chosen = chosen.sort(-col("priority"), "url").with_columns(place=place.over("lane", "objective"))
+    # That is a floor for the reserves: no visit comes later than its priority alone would put it.
+    spread = pl.when(col("lane") != "refresh").then(place.over("lane", "objective"))
+    place = pl.min_horizontal(spread, place.over("objective"))
+    chosen = chosen.sort(-col("priority"), "url").with_columns(place=place)
     return _paced(chosen.sort("place", maintain_order=True), hosts, cycle)
 
 
