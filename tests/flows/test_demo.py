@@ -1,3 +1,4 @@
+import re
 import shlex
 from datetime import UTC, datetime
 
@@ -6,13 +7,17 @@ import pytest
 from nights import latest, write_logs
 from polars.testing import assert_frame_equal
 
-from recrawl.data_samples import make_home
+from recrawl.data_samples import edit_sites, make_home
 from recrawl.data_samples.generate import generate
-from recrawl.data_samples.home import CRAWL, EDITS
+from recrawl.data_samples.home import CRAWL, world_of
+from recrawl.data_samples.server import serving
 from recrawl.errors import RecrawlError
+from recrawl.fetcher.run import fetch_plan
+from recrawl.home.folder import Home
 from recrawl.home.views import query
 from recrawl.steps.ingest import ingest
 from recrawl.steps.planning import Request, make_plan
+from recrawl.steps.poll import poll
 
 
 def planned(folder, now):
@@ -23,21 +28,47 @@ def planned(folder, now):
     return home, make_plan(home, Request(as_of=now))
 
 
-def test_the_demo_shows_signals_changing_the_plan_and_its_suggestions_work(api, cli, tmp_path):
-    planned(tmp_path / "my demo", datetime.now(UTC))  # as an earlier demo left it
+def test_the_demo_tells_its_story_and_its_suggestions_work(api, cli, tmp_path):
+    home, _ = planned(tmp_path / "my demo", datetime.now(UTC))  # as an earlier demo left it
     shown = cli("demo", "my demo")
     assert "warning" not in shown.stderr
-    news, suggestions = shown.stdout.partition("brought these into the plan")[2].split("Try next:")
-    assert [news.count(reason) for reason in ("lastmod moved", "listing item changed", "never fetched")] == [3, 3, 2]
-    assert latest(tmp_path / "my demo").height == 200
+    story, suggestions = shown.stdout.split("Try next:")
+    intro, fetched, feed, sources, news, check = story.strip().split("\n\n")
+    assert "simulated" in intro
+    tonight, before = map(int, re.findall(r"(\d+)%", fetched))
+    assert tonight > 2 * before
+    assert [float(was) > float(now) for was, now in re.findall(r"changed +([\d.]+) +([\d.]+)", feed)] == [True] * 3
+    assert re.search(r"shop-listing.html .* honest", sources)
+    assert len(re.findall(r"^ *(\d+) +http", news, re.MULTILINE)) == 8
+    assert "host_incident: blog.example" in check
+    assert latest(home.root).height == 200
     for line in suggestions.strip().splitlines()[:-1]:
         assert cli(*shlex.split(line)[1:], *["--policy", "nutch"] * (" backtest " in line)).stdout  # one is quicker
+    assert not make_home(home.root).parts.of("fetches")  # its own fetches do not stop it from starting anew
+    assert not (home.root / "recrawl.edited.toml").exists()
+
+
+def test_the_served_sites_agree_with_their_log_and_their_sources(tmp_path):
+    home, _ = planned(tmp_path, datetime.now(UTC))
+    edited = edit_sites(home)
+    poll(home)
+    make_plan(home, Request(60))
+    with serving(tmp_path):
+        fetch_plan(Home.open(tmp_path))
+    assert (tmp_path / "recrawl.toml").read_text() == (CRAWL / "recrawl.toml").read_text()
+
+    world, shift = world_of(tmp_path)
+    news = query(tmp_path, "FROM changes WHERE seen_at > (SELECT max(as_of) FROM plan_stats)")
+    assert sorted(news.filter(pl.col("url").is_in(edited))["kind"]) == ["changed"] * 6 + ["new"] * 2
+    for url, since, seen_at in news.filter(kind="changed").select("url", "since", "seen_at").rows():
+        assert world.pages[url].version(since - shift) != world.pages[url].version(seen_at - shift)
 
 
 @pytest.mark.parametrize("now", ["2021-01-01T00:00Z", "2024-02-29T23:55Z", "2039-07-14T12:30Z"])
 def test_the_samples_tell_the_same_story_on_any_date(tmp_path, now):
     home, summary = planned(tmp_path, datetime.fromisoformat(now))
-    assert summary.visits == 200 and not summary.warnings
+    assert summary.visits == 200
+    assert [(check.name, check.subject) for check in summary.checks] == [("host_incident", "blog.example")]
     assert summary.states == {"new": 6, "live": 591, "gone": 10, "redirected": 5}
     assert dict(query(home.root, "SELECT parse_filename(source), verdict FROM source_stats").iter_rows()) == {
         "docs-sitemap.xml": "honest",
@@ -72,9 +103,9 @@ def test_starting_anew_loses_nothing_of_the_users(tmp_path):
 
 
 def test_the_samples_are_what_the_generator_makes(tmp_path):
-    generate(tmp_path / CRAWL.name, tmp_path / EDITS.name)
+    generate(tmp_path / CRAWL.name)
     made = sorted(filter(lambda path: path.is_file(), tmp_path.rglob("*")))
-    assert len(made) == 12
+    assert len(made) == 9
     for file in made:
         kept = CRAWL.parent / file.relative_to(tmp_path)
         if file.suffix == ".parquet":

@@ -114,7 +114,7 @@ def test_freshness_in_hindsight_is_near_the_truth(tmp_path):
 def test_advice_names_the_demo_pages_at_fault(demo):
     advice = {each.finding: [name for name, _ in each.examples] for each in advise(Snapshot.of(demo))}
     restless, too_fast, useless, lying = advice.values()
-    assert "https://shop.example/basket" in restless
+    assert "http://shop.example/basket" in restless
     assert any("market.example" in url for url in too_fast)
     assert {url.split("/")[2] for url in useless} == {"blog.example", "market.example"}
     assert lying == ["sources/shop-sitemap.xml"]

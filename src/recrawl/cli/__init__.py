@@ -10,7 +10,7 @@ from typing import Annotated, cast
 
 import typer
 
-from recrawl.cli import exporting, fetching, inspecting, planning, record, reporting, running, sources
+from recrawl.cli import demo, exporting, fetching, inspecting, planning, record, reporting, running, sources
 from recrawl.cli.common import Warnings, err, say
 from recrawl.cli.memory import reuse_memory
 from recrawl.errors import CheckError, RecrawlError
@@ -23,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _module in (running, record, planning, inspecting, sources, fetching, exporting, reporting):
+for _module in (demo, running, record, planning, inspecting, sources, fetching, exporting, reporting):
     app.add_typer(_module.app)
 
 
