@@ -5,31 +5,26 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from functools import cached_property
 from typing import get_args
 
-import numpy as np
 import polars as pl
 
 from recrawl import planner
-from recrawl.backtest import prices
-from recrawl.backtest.planned import DEAF_POLICIES, Planned
-from recrawl.backtest.replay import Outcome, replay
+from recrawl.backtest.planned import DEAF_POLICIES
+from recrawl.backtest.replay import Outcome
 from recrawl.backtest.rules import ROUND_ROBIN, VARIANTS, WHEN_MOVED
 from recrawl.backtest.sampling import Log, sample_log
+from recrawl.backtest.trial import Trial
 from recrawl.backtest.world import World, world_of
 from recrawl.budget import Budget, Period, Unit, describe
 from recrawl.errors import RecrawlError, suggest
 from recrawl.home.folder import Home
 from recrawl.settings import Settings
 from recrawl.settings.planning import Costs, Objective, Policy
-from recrawl.transforms.health import bills
 
 POLICIES = (*get_args(Policy), *VARIANTS)
 SAMPLE_URLS = 5_000
 USUAL_SHARES = (0.1, 0.25)
-# Round robin is cheap to replay, so it is tried at all these shares of the cost of fetching everything.
-YARDSTICK_SHARES = np.r_[np.geomspace(0.002, 0.15, 11), np.linspace(0.2, 1, 9)]
 COMPLETE_LOG, BLIND_SHARE, FEWEST_VISITS = 0.9, 0.2, 5
 
 
@@ -57,58 +52,6 @@ class Backtest:
     warnings: list[str]
 
 
-@dataclass(frozen=True)
-class _Trial:
-    """One world in one unit. It takes and gives amounts for the whole crawl, and replays the sample's share."""
-
-    world: World
-    share: float
-    unit: Unit
-    period: Period | None
-    settings: Settings
-
-    def logged(self) -> Outcome:
-        return self._scaled(replay(self.world, None, Budget(0, self.unit), self.settings))
-
-    def billed(self, log: Log) -> float:
-        start, end = self.world.scored
-        fetches = log.fetches.lazy().filter(pl.col("fetched_at").is_between(start, end, closed="left"))
-        polls = log.reads.filter(pl.col("read_at").is_between(start, end, closed="left"))
-        polling = polls.select(bills.source_spend(self.unit, self.settings.costs).sum()).item()
-        total = bills.fetch_spend(fetches, self.unit, self.settings) / self.share + float(polling)
-        return total / (self.world.cycles - self.world.warm_up)
-
-    def run(self, policy: str, amount: float) -> Outcome:
-        """Only the planner can pace an allowance. The rules spend theirs evenly."""
-        reading = self.reading if _listens(policy) else 0
-        budget = Budget(max(amount - reading, 0) * self.share, self.unit)
-        if policy in VARIANTS:
-            crawlers = (make(self.world.pages.height, self.world.cycle) for make in VARIANTS[policy])
-            outcome = max((replay(self.world, each, budget, self.settings) for each in crawlers), key=self.merit)
-        else:
-            crawler = Planned(self.settings, policy, self.unit)
-            outcome = replay(self.world, crawler, replace(budget, period=self.period), self.settings)
-        outcome = self._scaled(outcome)
-        return replace(outcome, spend=outcome.spend + reading)
-
-    @cached_property
-    def reading(self) -> float:
-        """What the log's reads of sources cost in a cycle."""
-        world, pages = self.world, self.world.prices[self.unit].page
-        return prices.of_reads(world.reads, world.pages, pages[-1], self.unit, self.settings) / (world.cycles - 1)
-
-    def everything(self) -> float:
-        return float(self.world.prices[self.unit].page.sum(axis=1).max()) / self.share
-
-    def merit(self, outcome: Outcome) -> float:
-        """The objective, on a scale on which it is nearly straight against the logarithm of spend."""
-        reached = outcome.changes if self.settings.objective == "changes" else 1 / (1 - outcome.freshness + 1e-9)
-        return float(np.log(reached + 1e-9))
-
-    def _scaled(self, outcome: Outcome) -> Outcome:
-        return replace(outcome, spend=outcome.spend / self.share, changes=outcome.changes / self.share)
-
-
 def backtest(
     home: Home,
     budgets: Sequence[str | float] = (),
@@ -131,7 +74,7 @@ def backtest(
         if policies:
             raise RecrawlError(f"{WHEN_MOVED} needs signals, and this home has none for the pages that it fetched")
         names.remove(WHEN_MOVED)
-    trial = _Trial(world, log.share, units.pop(), periods.pop(), settings)
+    trial = Trial(world, log.share, units.pop(), periods.pop(), settings)
     logged = trial.logged()
     amounts = sorted({each.a_cycle(settings.cycle) for each in asked} or _usual_amounts(settings, logged))
     _refuse_what_the_log_cannot_show(trial, log, logged, amounts)
@@ -143,9 +86,7 @@ def backtest(
                 step = f"{len(outcomes) + 1} of {len(amounts) * len(names)}"
                 tell(f"replay {step}: {name} at {describe(amount, trial.unit)}")
                 outcomes[amount, name] = trial.run(name, amount)
-    yardstick = [trial.run(ROUND_ROBIN, trial.everything() * share) for share in YARDSTICK_SHARES]
-    yardstick += [outcomes[amount, ROUND_ROBIN] for amount in amounts]
-    yardstick = sorted((each for each in yardstick if each.spend), key=lambda each: each.spend)
+    yardstick = trial.yardstick([outcomes[amount, ROUND_ROBIN] for amount in amounts])
     return Backtest(
         unit=trial.unit,
         period=trial.period,
@@ -165,10 +106,6 @@ def backtest(
         notes=_notes(trial),
         warnings=_warnings(trial, logged, outcomes),
     )
-
-
-def _listens(policy: str) -> bool:
-    return policy == WHEN_MOVED or policy not in (*VARIANTS, *DEAF_POLICIES)
 
 
 def _usual_amounts(settings: Settings, logged: Outcome) -> set[float]:
@@ -191,15 +128,7 @@ def _policies(asked: Sequence[str]) -> list[str]:
     return [name for name in POLICIES if not asked or name in (ROUND_ROBIN, *map(str.lower, asked))]
 
 
-def _results(trial: _Trial, outcomes: dict[tuple[float, str], Outcome], yardstick: list[Outcome]) -> pl.DataFrame:
-    reached = np.maximum.accumulate([trial.merit(each) for each in yardstick])
-    spends = np.log([each.spend for each in yardstick])
-
-    def matching(merit: float) -> float:
-        """The least that round robin spends to do as well."""
-        at = min(int(np.searchsorted(reached, merit)), len(reached) - 1)
-        return float(np.exp(np.interp(merit, reached[: at + 1], spends[: at + 1])))
-
+def _results(trial: Trial, outcomes: dict[tuple[float, str], Outcome], yardstick: list[Outcome]) -> pl.DataFrame:
     rows = [
         {
             "budget": amount,
@@ -208,7 +137,7 @@ def _results(trial: _Trial, outcomes: dict[tuple[float, str], Outcome], yardstic
             "freshness": each.freshness,
             "changes": each.changes,
             "cost_per_change": each.spend / each.changes if each.changes else None,
-            "round_robin_spend": each.spend if name == ROUND_ROBIN else matching(trial.merit(each)),
+            "round_robin_spend": each.spend if name == ROUND_ROBIN else trial.matching(each, yardstick),
         }
         for (amount, name), each in outcomes.items()
     ]
@@ -221,7 +150,7 @@ def _coverage(world: World) -> float:
     return float(world.logged[world.watched].mean())
 
 
-def _refuse_what_the_log_cannot_show(trial: _Trial, log: Log, logged: Outcome, amounts: list[float]) -> None:
+def _refuse_what_the_log_cannot_show(trial: Trial, log: Log, logged: Outcome, amounts: list[float]) -> None:
     if amounts[0] == 0:
         raise RecrawlError("a budget of 0 buys nothing to compare")
     if trial.unit == "bytes" and not log.fetches["bytes"].max():
@@ -234,7 +163,7 @@ def _refuse_what_the_log_cannot_show(trial: _Trial, log: Log, logged: Outcome, a
         )
 
 
-def _notes(trial: _Trial) -> list[str]:
+def _notes(trial: Trial) -> list[str]:
     world = trial.world
     coverage = _coverage(world)
     often = "in every cycle" if coverage > 0.95 else f"in {coverage:.0%} of the cycles"
@@ -260,7 +189,7 @@ def _notes(trial: _Trial) -> list[str]:
     return notes
 
 
-def _warnings(trial: _Trial, logged: Outcome, outcomes: dict[tuple[float, str], Outcome]) -> list[str]:
+def _warnings(trial: Trial, logged: Outcome, outcomes: dict[tuple[float, str], Outcome]) -> list[str]:
     world, coverage = trial.world, _coverage(trial.world)
     visit = trial.everything() / world.pages.height
     warnings = []

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
@@ -21,8 +22,11 @@ _KEPT = ("cycle", "objective", "target", "first_day", "min_gain", "tiers", "rese
 
 
 class Planned:
-    def __init__(self, settings: Settings, policy: str, unit: Unit) -> None:
-        self._planner = Planner(Settings(policy=policy, **{name: getattr(settings, name) for name in _KEPT}))
+    def __init__(self, settings: Settings, policy: str, unit: Unit, listings: dict[str, float] | None = None) -> None:
+        sources = [{"url": url, "items": "li", "in_plan": True} for url in listings or ()]
+        kept = {name: getattr(settings, name) for name in _KEPT}
+        self.planner = Planner(Settings(policy=policy, sources=sources, **kept))
+        self._all_reads = sum((listings or {}).values())
         self._unit, self._first_day = unit, settings.first_day
         self._billed: dict[datetime, float] = {}
         self._listens = policy not in DEAF_POLICIES
@@ -36,11 +40,22 @@ class Planned:
             self._untold["pages"].append(news.facts.with_columns(active=True))
         if len(news.dropped):
             self._tell()
-            self._planner.observe(pages=self._rows(news.dropped).select("url", active=False))
-        if news.signals is not None and self._listens:
-            self._untold["signals"].append(news.signals)
+            self.planner.observe(pages=self._rows(news.dropped).select("url", active=False))
+
+    def read(self, budget: Budget) -> list[str]:
+        return self._plan(budget).filter(lane="source")["url"].to_list()
+
+    def see(self, signals: pl.DataFrame) -> None:
+        if self._listens and signals.height:
+            self._untold["signals"].append(signals)
 
     def choose(self, budget: Budget) -> tuple[Ints, Flags]:
+        # The cycle's reads are over, so those that this plan would buy must not crowd out its visits.
+        plan = self._plan(replace(budget, amount=budget.amount + self._all_reads))
+        plan = plan.join(self._known, on="url", maintain_order="left")
+        return plan["page"].to_numpy(), plan["if_none_match"].is_not_null().to_numpy()
+
+    def _plan(self, budget: Budget) -> pl.DataFrame:
         self._tell()
         amount, period = budget.amount, ""
         if budget.period:
@@ -48,9 +63,7 @@ class Planned:
             start, _ = period_of(self._now, budget.period, self._first_day)
             amount, period = amount + sum(paid for at, paid in self._billed.items() if at >= start), f"/{budget.period}"
         written = math.floor(amount + 1e-9) if budget.unit == "requests" else f"{amount:.4f}"
-        plan = self._planner.plan(self._now, f"{written}{budget.unit}{period}")
-        plan = plan.join(self._known, on="url", maintain_order="left")
-        return plan["page"].to_numpy(), plan["if_none_match"].is_not_null().to_numpy()
+        return self.planner.plan(self._now, f"{written}{budget.unit}{period}")
 
     def learn(self, answers: Answers) -> None:
         if not len(answers.pages):
@@ -82,5 +95,5 @@ class Planned:
     def _tell(self) -> None:
         """Rows are handed over together, since each call has a cost of its own."""
         if self._untold:
-            self._planner.observe(**{table: pl.concat(frames) for table, frames in self._untold.items()})
+            self.planner.observe(**{table: pl.concat(frames) for table, frames in self._untold.items()})
             self._untold.clear()

@@ -26,7 +26,6 @@ class News:
     arrived: Ints
     facts: pl.DataFrame  # of the pages that arrived
     dropped: Ints
-    signals: pl.DataFrame | None
 
 
 @dataclass(frozen=True)
@@ -46,6 +45,11 @@ class Answers:
 
 class Crawler(Protocol):
     def hear(self, news: News) -> None: ...
+
+    def read(self, budget: Budget) -> list[str]:
+        """The listings to read before it chooses, best first. Asked only in a world that has some."""
+
+    def see(self, signals: pl.DataFrame) -> None: ...
 
     def choose(self, budget: Budget) -> tuple[Ints, Flags]:
         """The pages to fetch, best first, and whether each is asked conditionally. The budget ends the list."""
@@ -77,7 +81,7 @@ def replay(world: World, crawler: Crawler | None, budget: Budget, settings: Sett
         scored = cycle >= world.warm_up
         logged_since |= world.logged[cycle]
         pages: Ints = np.flatnonzero(world.logged[cycle] & (world.born <= cycle))
-        conditional = np.ones(len(pages), dtype=bool)
+        conditional, signals = np.ones(len(pages), dtype=bool), world.signals.get(cycle)
         if crawler:
             crawler.hear(_news(world, cycle))
         if crawler and scored:
@@ -87,11 +91,17 @@ def replay(world: World, crawler: Crawler | None, budget: Budget, settings: Sett
             elif (now := world.starts[cycle]) >= renews:
                 renews = period_of(now, budget.period, settings.first_day)[1]
                 purse = budget.amount * math.ceil((renews - now) / world.cycle)
+            if world.listings and signals is not None:
+                signals, paid = _read(world, signals, crawler.read(replace(budget, amount=purse)), purse)
+                purse, spent = max(purse - paid, 0), spent + paid
+        if crawler and signals is not None:
+            crawler.see(signals)
+        if crawler and scored:
             pages, conditional = crawler.choose(replace(budget, amount=purse))
 
         answers = _fetch(world, cycle, pages, conditional, held, budget.unit)
         if crawler and scored:
-            afforded = np.searchsorted(answers.billed.cumsum(), purse * (1 + 1e-9), side="right")
+            afforded = _afforded(answers.billed, purse)
             answers = Answers(**{name: values[:afforded] for name, values in vars(answers).items()})
             pages, purse = answers.pages, max(purse - answers.billed.sum(), 0)
         if crawler:
@@ -111,7 +121,19 @@ def replay(world: World, crawler: Crawler | None, budget: Budget, settings: Sett
 
 def _news(world: World, cycle: int) -> News:
     arrived, dropped = np.flatnonzero(world.born == cycle), np.flatnonzero(world.dropped == cycle)
-    return News(world.starts[cycle], arrived, world.pages[arrived], dropped, world.signals.get(cycle))
+    return News(world.starts[cycle], arrived, world.pages[arrived], dropped)
+
+
+def _afforded(costs: Floats, purse: float) -> int:
+    return int(np.searchsorted(costs.cumsum(), purse * (1 + 1e-9), side="right"))
+
+
+def _read(world: World, signals: pl.DataFrame, asked: list[str], purse: float) -> tuple[pl.DataFrame, float]:
+    """The signals less those of the listings that go unread, and what the others cost."""
+    costs = np.array([world.listings[source] for source in asked], dtype=float)
+    afforded = _afforded(costs, purse)
+    unread = world.listings.keys() - asked[:afforded]
+    return signals.filter(~pl.col("source").is_in(list(unread))), float(costs[:afforded].sum())
 
 
 def _fetch(world: World, cycle: int, pages: Ints, conditional: Flags, held: Ints, unit: Unit) -> Answers:

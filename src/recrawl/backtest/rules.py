@@ -33,6 +33,12 @@ class RoundRobin:
         self.now += self.cycle_days
         self.wanted[news.arrived], self.wanted[news.dropped] = True, False
 
+    def read(self, budget: Budget) -> list[str]:
+        return []
+
+    def see(self, signals: pl.DataFrame) -> None:
+        """It goes by age alone."""
+
     def choose(self, budget: Budget) -> tuple[Ints, Flags]:
         pages = np.flatnonzero(self.wanted)
         age, wait = self.now - self.visited_at[pages], np.maximum(self.wait[pages], self.cycle_days)
@@ -61,17 +67,20 @@ class WhenMoved(RoundRobin):
         super().hear(news)
         if len(news.arrived):
             self.known = pl.concat([self.known, news.facts.select(page=news.arrived, url="url")])
-        if news.signals is None:
-            return
+
+    def see(self, signals: pl.DataFrame) -> None:
         pair, values = ("url", "source"), ("lastmod", "summary_hash", "present")
-        rows = pl.concat([self.shown, news.signals.with_columns(pl.col("present").fill_null(True))])
+        rows = pl.concat([self.shown, signals.with_columns(pl.col("present").fill_null(True))])
         rows = rows.sort(*pair, "seen_at", maintain_order=True)
         self.shown = rows.unique(pair, keep="last")
-        self.moved[self._pages(rows.filter(as_before(*pair), ~as_before(*values)))] = True
+        self.note(self._pages(rows.filter(as_before(*pair), ~as_before(*values))))
         self.covered[:] = False
         self.covered[
             self._pages(self.shown.filter("present", pl.coalesce("summary_hash", "lastmod").is_not_null()))
         ] = True
+
+    def note(self, moved: Ints) -> None:
+        self.moved[moved] = True
 
     def choose(self, budget: Budget) -> tuple[Ints, Flags]:
         pages, conditional = super().choose(budget)

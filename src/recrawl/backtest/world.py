@@ -4,7 +4,7 @@ Time is counted in cycles. The log tells only that a page changed between two vi
 random moment between them.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
@@ -48,6 +48,8 @@ class World:
     prices: dict[Unit, Prices]
     signals: dict[int, pl.DataFrame]  # by the first cycle that may know of them
     reads: pl.DataFrame
+    # Sources that show their signals only to a crawler that reads them, each with the price of a read.
+    listings: dict[str, float] = field(default_factory=dict)
 
     @property
     def cycles(self) -> int:
@@ -93,7 +95,7 @@ def world_of(log: Log, settings: Settings) -> World:
     shape = (len(starts), pages.height)
     logged = np.zeros(shape, dtype=bool)
     logged[answers["cycle"].to_numpy(), answers["page"].to_numpy()] = True
-    version, next_change = _changes(visits.filter("changed", col("gap") > 0), shape)
+    version, next_change = timeline(*_changes(visits.filter("changed", col("gap") > 0)), shape)
     return World(
         cycle=cycle,
         origin=origin,
@@ -159,11 +161,15 @@ def _in_cycles(answers: pl.DataFrame, cycle: timedelta) -> tuple[pl.DataFrame, d
     return rows, origin, [began.get(each, origin + each * cycle) for each in range(cycles)]
 
 
-def _changes(changed: pl.DataFrame, shape: tuple[int, int]) -> tuple[Ints, Floats]:
-    """At the start of each cycle: how many changes a page has had, and when its next one comes."""
+def _changes(changed: pl.DataFrame) -> tuple[Ints, Floats]:
+    """The page of each change, and a moment in the gap that hid it."""
     luck = draw(changed["key"].to_numpy() + changed["fetched_at"].dt.epoch("us").to_numpy().astype(np.uint64), seed=0)
-    moment = changed["moment"].to_numpy() - luck * changed["gap"].to_numpy()
-    shows = (np.ceil(moment).astype(int), changed["page"].to_numpy())
+    return changed["page"].to_numpy(), changed["moment"].to_numpy() - luck * changed["gap"].to_numpy()
+
+
+def timeline(page: Ints, moment: Floats, shape: tuple[int, int]) -> tuple[Ints, Floats]:
+    """At the start of each cycle: how many changes a page has had, and when its next one comes."""
+    shows = (np.ceil(moment).astype(int), page)
     counts, earliest = np.zeros((shape[0] + 1, shape[1]), dtype=np.int64), np.full((shape[0] + 1, shape[1]), np.inf)
     np.add.at(counts, shows, 1)
     np.minimum.at(earliest, shows, moment)

@@ -1,0 +1,89 @@
+"""Run policies through a world at a budget, and find what round robin spends to do as well."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from recrawl.backtest import prices
+from recrawl.backtest.planned import DEAF_POLICIES, Planned
+from recrawl.backtest.replay import Crawler, Outcome, replay
+from recrawl.backtest.rules import ROUND_ROBIN, VARIANTS, WHEN_MOVED
+from recrawl.backtest.sampling import Log
+from recrawl.backtest.world import World
+from recrawl.budget import Budget, Period, Unit
+from recrawl.settings import Settings
+from recrawl.transforms.health import bills
+
+# Round robin is cheap to replay, so it is tried at all these shares of the cost of fetching everything.
+YARDSTICK_SHARES = np.r_[np.geomspace(0.002, 0.15, 11), np.linspace(0.2, 1, 9)]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One world in one unit. It takes and gives amounts for the whole crawl, and replays the sample's share."""
+
+    world: World
+    share: float
+    unit: Unit
+    period: Period | None
+    settings: Settings
+
+    def logged(self) -> Outcome:
+        return self._scaled(replay(self.world, None, Budget(0, self.unit), self.settings))
+
+    def billed(self, log: Log) -> float:
+        start, end = self.world.scored
+        fetches = log.fetches.lazy().filter(pl.col("fetched_at").is_between(start, end, closed="left"))
+        polls = log.reads.filter(pl.col("read_at").is_between(start, end, closed="left"))
+        polling = polls.select(bills.source_spend(self.unit, self.settings.costs).sum()).item()
+        total = bills.fetch_spend(fetches, self.unit, self.settings) / self.share + float(polling)
+        return total / (self.world.cycles - self.world.warm_up)
+
+    def run(self, policy: str, amount: float) -> Outcome:
+        """Only the planner can pace an allowance. The rules spend theirs evenly."""
+        if policy in VARIANTS:
+            crawlers = (make(self.world.pages.height, self.world.cycle) for make in VARIANTS[policy])
+            return self.best(crawlers, amount, listens=policy == WHEN_MOVED)
+        listens = policy not in DEAF_POLICIES
+        crawler = Planned(self.settings, policy, self.unit, self.world.listings if listens else None)
+        return self.best([crawler], amount, listens, self.period)
+
+    def best(self, crawlers: Iterable[Crawler], amount: float, listens: bool, period: Period | None = None) -> Outcome:
+        """Crawlers that listen pay for the world's reads first."""
+        reading = self.reading if listens else 0
+        budget = Budget(max(amount - reading, 0) * self.share, self.unit, period)
+        outcomes = (replay(self.world, each, budget, self.settings) for each in crawlers)
+        outcome = self._scaled(max(outcomes, key=self.merit))
+        return replace(outcome, spend=outcome.spend + reading)
+
+    def yardstick(self, known: Iterable[Outcome] = ()) -> list[Outcome]:
+        """Round robin's outcomes at many budgets, with those that are already known, by spend."""
+        tried = [self.run(ROUND_ROBIN, self.everything() * share) for share in YARDSTICK_SHARES]
+        return sorted((each for each in (*tried, *known) if each.spend), key=lambda each: each.spend)
+
+    def matching(self, outcome: Outcome, yardstick: list[Outcome]) -> float:
+        """The least that round robin spends to do as well."""
+        merit, reached = self.merit(outcome), np.maximum.accumulate([self.merit(each) for each in yardstick])
+        spends = np.log([each.spend for each in yardstick])
+        at = min(int(np.searchsorted(reached, merit)), len(reached) - 1)
+        return float(np.exp(np.interp(merit, reached[: at + 1], spends[: at + 1])))
+
+    @cached_property
+    def reading(self) -> float:
+        """What the log's reads of sources cost in a cycle."""
+        world, pages = self.world, self.world.prices[self.unit].page
+        return prices.of_reads(world.reads, world.pages, pages[-1], self.unit, self.settings) / (world.cycles - 1)
+
+    def everything(self) -> float:
+        return float(self.world.prices[self.unit].page.sum(axis=1).max()) / self.share
+
+    def merit(self, outcome: Outcome) -> float:
+        """The objective, on a scale on which it is nearly straight against the logarithm of spend."""
+        reached = outcome.changes if self.settings.objective == "changes" else 1 / (1 - outcome.freshness + 1e-9)
+        return float(np.log(reached + 1e-9))
+
+    def _scaled(self, outcome: Outcome) -> Outcome:
+        return replace(outcome, spend=outcome.spend / self.share, changes=outcome.changes / self.share)
