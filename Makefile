@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint results
 
 demo: .venv/.product
 	$(BIN)/recrawl demo demo
@@ -14,6 +14,9 @@ lint: .venv/.tools
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+results: .venv/.product
+	$(BIN)/python benchmarks/results.py --write docs/results.md $(ARGS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

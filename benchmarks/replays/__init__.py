@@ -1,0 +1,1 @@
+"""The replay behind docs/results.md. Start at `cases.py`."""
