@@ -43,14 +43,23 @@ def newer_plan(parts: Parts, as_of: datetime) -> datetime | None:
 
 
 def earlier_plans(parts: Parts, cycle: Cycle, lease: timedelta | None) -> list[Part]:
-    """With a lease, each plan hands out work of its own. Without, a cycle's last plan stands for the others."""
+    """With a lease, each plan hands out work of its own. Without, a cycle's last plan stands for the others.
+
+    One of this cycle counts only once the log has gone past it: until then, a new plan replaces it.
+    """
     dated = {(part.last_at, part.first_at): part for part in parts.of("planned") if part.last_at and part.first_at}
     earlier = sorted(times for times in dated if times[0] < cycle.as_of)
     if lease:
         out = sum(as_of + lease + cycle.length > cycle.as_of for as_of, _ in earlier)
         return [dated[times] for times in earlier[-out - tuning.PLANS_FOLLOWED :]]
     last = {Cycle(start, cycle.length).number: dated[as_of, start] for as_of, start in earlier}
-    return [part for number, part in last.items() if number < cycle.number][-tuning.PLANS_FOLLOWED :]
+    begun = [part for number, part in last.items() if number < cycle.number or _is_under_way(part, parts, cycle)]
+    return begun[-tuning.PLANS_FOLLOWED :]
+
+
+def _is_under_way(plan: Part, parts: Parts, cycle: Cycle) -> bool:
+    times = (time for part in parts.of("fetches") for time in (part.first_at, part.last_at))
+    return any(time and plan.last_at and plan.last_at < time <= cycle.as_of for time in times)
 
 
 def in_mid_cycle(cycle: Cycle, parts: Parts) -> Cycle:
