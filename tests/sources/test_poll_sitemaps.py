@@ -1,7 +1,7 @@
 import gzip
 import json
 import shutil
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from filelock import FileLock
@@ -248,3 +248,67 @@ def test_the_commands_report_a_broken_source_and_go_on(site, crawl, cli):
     assert "--allow-private" in cli("peek", site.url("/s.xml"), ok=False).stderr
     found = json.loads(cli("peek", site.url("/s.xml"), "--allow-private", "--json").stdout)
     assert (found["kind"], found["entries"]) == ("urlset", [{"url": "https://shop.example/a", "lastmod": OLD}])
+
+
+def night(day):
+    return f"2025-04-{day:02}T10:00:00Z"
+
+
+def publish(site, stamp, lastmod, dead=OLD):
+    """An index of a lively child and a dead one."""
+    site["/index.xml"] = index({site.url("/1.xml"): stamp, site.url("/2.xml"): OLD})
+    site["/1.xml"], site["/2.xml"] = sitemap(a=lastmod), sitemap(b=dead)
+    site.requests.clear()
+
+
+@pytest.fixture
+def trusted(site, crawl):
+    crawl.use(site.url("/index.xml"))
+    for day in range(1, 5):
+        publish(site, night(day), night(day))
+        crawl.poll()
+    assert site.paths() == ["/index.xml", "/1.xml", "/2.xml"]
+
+
+def test_an_index_that_has_been_right_answers_for_its_unmoved_children(site, crawl, trusted):
+    publish(site, night(5), night(5))
+    read = crawl.poll()
+    assert (site.paths(), crawl.moved, crawl.left) == (["/index.xml", "/1.xml"], ["a"], [])
+    assert (read["complete"], read["entries"]) == (True, 2)
+
+    # A lastmod of today may yet stand for another change.
+    today = f"{datetime.now(UTC):%F}"
+    for day in (6, 7):
+        publish(site, today, night(day))
+        crawl.poll()
+        assert (site.paths(), crawl.moved) == (["/index.xml", "/1.xml"], ["a"])
+
+
+@pytest.mark.parametrize("how", ["forced", "weekly"])
+def test_an_index_that_hid_a_change_is_trusted_no_more(site, crawl, trusted, monkeypatch, how):
+    publish(site, night(4), night(4), dead=NEW)
+    with monkeypatch.context() as patch:
+        patch.setattr(remote, "MAX_COPY_AGE", timedelta(days=how == "forced"))
+        crawl.poll(force=how == "forced")
+    assert crawl.moved == ["b"]
+    publish(site, night(5), night(5), dead=NEW)
+    crawl.poll()
+    assert site.paths() == ["/index.xml", "/1.xml", "/2.xml"]
+
+
+def test_children_that_a_pattern_fits_are_sources_of_their_own(site, crawl):
+    one, two, root = (site.url(path) for path in ("/maps/1.xml", "/maps/2.xml", "/index.xml"))
+    site["/index.xml"] = index([one, two, site.url("/rest.xml")])
+    site["/maps/1.xml"], site["/maps/2.xml"], site["/rest.xml"] = sitemap(a=OLD), sitemap(b=OLD), sitemap(c=OLD)
+    crawl.use(root, {"match": site.url("/maps/*"), "every": "1h"})
+    crawl.poll()
+    assert crawl.polled.reads.select("source", "complete").rows() == [(root, True), (one, True), (two, True)]
+    assert (len(site.paths()), crawl.polled.warnings) == (4, ())
+    assert crawl.signals().filter(url="https://shop.example/b")["source"].to_list() == [two]
+
+    site["/index.xml"] = index([one, site.url("/rest.xml")])
+    site.requests.clear()
+    crawl.poll()
+    assert (site.paths(), crawl.left) == (["/index.xml", "/rest.xml"], ["2.xml"])
+    crawl.poll(force=True)
+    assert crawl.polled.reads["source"].to_list() == [root, one]

@@ -2,8 +2,11 @@ import gzip
 import json
 import os
 from datetime import UTC, datetime, timedelta
+from urllib.parse import quote
 
+import polars as pl
 import pytest
+from crawls import day, fetch, urls
 from source_files import SHOP, index, listing, rss, urlset
 from source_homes import names
 
@@ -92,3 +95,27 @@ def test_a_file_that_shows_nothing_is_refused(crawl, save):
     assert "matches nothing" in take(crawl, captcha, source=LISTING)[0]
     assert "--source" in take(crawl, captcha)[0]
     assert reads(crawl) == []
+
+
+def test_a_plan_has_a_row_for_each_child_that_is_worth_its_read(crawl, save):
+    lively, dead = (f"https://shop.example/maps/{name}.xml" for name in ("lively", "dead"))
+    crawl.use({"url": SITEMAP, "in_plan": True}, {"match": "https://shop.example/maps/*", "in_plan": True})
+    root = save("sitemap.xml", index([lively, dead]))
+    assert take(crawl, root) == []
+    assert set(crawl.plan(9, day(0))["url"]) == {SITEMAP, lively, dead}
+
+    pages = {lively: urls("shop.example", 30, "news"), dead: urls("shop.example", 30, "archive")}
+    edited = {url: [-50] * 20 for url in pages[dead]}
+    edited |= {url: [when - (when + n) % 6 - 0.5 for when in range(20)] for n, url in enumerate(pages[lively])}
+    shown = [
+        (url, day(when), child, day(edited[url][when])) for child in pages for url in pages[child] for when in range(20)
+    ]
+    crawl.ingest(pl.DataFrame(shown, ["url", "seen_at", "source", "lastmod"], orient="row"), "signals")
+    crawl.ingest([fetch(url, when + 0.1, content=edited[url][when]) for url in edited for when in range(20)])
+    assert set(crawl.plan(8, day(20)).filter(lane="source")["url"]) == {SITEMAP, lively}
+
+    assert take(crawl, save(quote(dead, safe=""), urlset(pages[dead][1:])), seen_at=day(21)) == []
+    assert crawl.signals().filter(present=False).select("url", "source").rows() == [(pages[dead][0], dead)]
+    child = save("dead.xml", urlset(pages[dead]))
+    for files in ([child], [root, child]):
+        assert "percent-encoded" in take(crawl, *files, seen_at=day(22))[0]

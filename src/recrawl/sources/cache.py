@@ -39,6 +39,9 @@ class Outline:
     pages: int = 0
     usual_fields: tuple[str, ...] = ()
     missed: dict[str, int] = field(default_factory=dict)  # for a child that seems gone, in how many reads in a row
+    # For each child, its lastmod in the index when it was last asked for, and whether that had settled. See stamps.py.
+    stamps: dict[str, list[str | bool]] = field(default_factory=dict)
+    credit: int = 0
 
 
 class Cache:

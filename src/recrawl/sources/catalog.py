@@ -51,8 +51,9 @@ def expand(sources: Sequence[Source], reads: pl.DataFrame, known: Known | None =
     - `matched` pages share a `listing`, in the order of `number`. Any other source is its own listing.
     - `in_plan`, `every` and `record` are the block's. `active` is false if the pages table says so.
     - `requests` and `bytes` are what a read is expected to cost.
-    - `read_at`, `entries` and `grows` are of the reads that showed anything, and `tried_at` is of any.
+    - `read_at`, `entries`, `kind` and `grows` are of the reads that showed anything, and `tried_at` is of any.
     - `failing_since` is set while reads show nothing, and `ended` while the page lies past its listing's end.
+    - `split` marks an index with children that are sources of their own, and `dropped` one that it lists no more.
     """
     col = pl.col
     rows = [
@@ -64,8 +65,11 @@ def expand(sources: Sequence[Source], reads: pl.DataFrame, known: Known | None =
         pages = _pages(regex_of(sources[number]), reads, known)
         found.append(blocks[number].drop(pages.columns).join(pages, how="cross").select(blocks.columns))
     concrete = pl.concat(found).unique("source", keep="first", maintain_order=True)
+    concrete = concrete.join(_history(reads), on="source", how="left")
+    bare = [number for number, source in enumerate(sources) if source.match and not source.items]
+    children = concrete.filter(col("block").is_in(bare), col("kind").ne_missing("listing"))["url"]
     return (
-        concrete.join(_history(reads), on="source", how="left")
+        _with_indexes(concrete, children, known)
         .with_columns(
             col("grows", "ended").fill_null(False),
             listing=pl.when("matched").then(listing_of(col("url"))).otherwise("source"),
@@ -79,7 +83,9 @@ def expand(sources: Sequence[Source], reads: pl.DataFrame, known: Known | None =
 
 def listing_pages(sources: pl.DataFrame) -> pl.DataFrame:
     """The pages that patterns matched, and whether each is `needed` for its listing to have been read whole."""
-    return sources.filter("matched").select("source", "listing", needed=pl.col("active") & ~pl.col("ended"))
+    return sources.filter("matched").select(
+        "source", "listing", needed=pl.col("active") & ~pl.col("ended") & ~pl.col("dropped")
+    )
 
 
 def _pages(regex: str, reads: pl.DataFrame, known: Known | None) -> pl.DataFrame:
@@ -94,6 +100,20 @@ def _pages(regex: str, reads: pl.DataFrame, known: Known | None) -> pl.DataFrame
         urls = urls.join(leading(known.facts).select("key", "active"), on="key", how="left")
         pages = pl.concat([pages, urls.select("url", col("active").fill_null(True))])
     return pages.group_by("url").agg(col("active").all()).with_columns(source="url").collect()
+
+
+def _with_indexes(sources: pl.DataFrame, children: pl.Series, known: Known | None) -> pl.DataFrame:
+    col = pl.col
+    if known is None or children.is_empty():
+        return sources.with_columns(split=False, dropped=False)
+    urls = known.urls.select("key", "url").filter(col("url").is_in(children.implode()))
+    listed = known.recent_signals.join(urls, on="key").group_by("url", col("source").cast(pl.String))
+    last = listed.agg(col("present").sort_by("seen_at").last()).collect()
+    now = last.filter("present")
+    return sources.with_columns(
+        split=col("source").is_in(now["source"].implode()),
+        dropped=col("matched") & col("url").is_in(last["url"].implode()) & ~col("url").is_in(now["url"].implode()),
+    )
 
 
 def _history(reads: pl.DataFrame) -> pl.DataFrame:
@@ -113,7 +133,7 @@ def _history(reads: pl.DataFrame) -> pl.DataFrame:
     )
     # A read that broke off does not show what a whole one costs.
     shown = costs.group_by("source").agg(
-        col("read_at", "entries").last(),
+        col("read_at", "entries", "kind").last(),
         col("requests", "bytes").filter(col("wholes") == col("wholes").max()).max(),
         grows=col("grew").tail(RECENT_READS).any(),
     )

@@ -41,7 +41,7 @@ def read_files(reading: Reading, files: Iterable[LogFile], look_beside: bool = F
                 document = document.failing(document.problem or f"items ({reading.source.items}) matches nothing")
             reading.cache.save(file.name, Copy(document, file.name))
             reading.add(file.name, document)
-            links = document.entries["url"].to_list() if document.kind in INDEXES else [document.next_url]
+            links = reading.to_follow(document)["url"].to_list() if document.kind in INDEXES else [document.next_url]
             for link in filter(None, links):
                 linked.add(link)
                 if look_beside and (beside := _beside(file, link)) and beside not in known:
@@ -56,6 +56,7 @@ def read_files(reading: Reading, files: Iterable[LogFile], look_beside: bool = F
     # A saved file may have any name, so the files can only be counted: each but the first is linked to.
     if (missing := len(linked) + 1 - len(known)) > 0:
         reading.problems.append(f"{missing:,} of the files that it links to are not among those read")
+    reading.strays = missing < 0
     reading.close()
 
 

@@ -2,10 +2,11 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from hashlib import sha256
+from itertools import chain
 
 import polars as pl
 
@@ -13,7 +14,7 @@ from recrawl.readers.fields import from_values
 from recrawl.settings.sources import Source
 from recrawl.sources.cache import Cache
 from recrawl.sources.document import INDEXES, Document
-from recrawl.sources.paging import is_sibling, place_of
+from recrawl.sources.paging import is_sibling, place_of, regex_of
 from recrawl.storage.places import Place
 from recrawl.tables import READS, TIME, Batch
 from recrawl.transforms.history.thinning import FEEDS
@@ -29,10 +30,16 @@ class LimitError(Exception):
 
 
 class Reading:
-    """Files are added as they are read. Their entries stay in the cache until `batches` hands them on."""
+    """Files are added as they are read. Their entries stay in the cache until `batches` hands them on.
 
-    def __init__(self, source: Source, cache: Cache) -> None:
+    `blocks` are all the sources in the settings, whose patterns may claim the children of an index.
+    """
+
+    def __init__(self, source: Source, cache: Cache, blocks: Sequence[Source] = ()) -> None:
         self.source, self.cache = source, cache
+        self._patterns = [regex_of(block) for block in blocks if block.match and not block.items]
+        self.apart: list[pl.DataFrame] = []  # the children that are sources of their own
+        self.strays = False  # it was given more files than it links to
         self.requests = self.bytes = self.files = 0
         self.problems: list[str] = []
         self.warnings: list[str] = []
@@ -99,6 +106,15 @@ class Reading:
             self.entries += len(document.entries)
             self._filled.update(document.filled)
 
+    def to_follow(self, index: Document) -> pl.DataFrame:
+        """An index's children, less those that a pattern fits. The read lists those, as it would pages."""
+        children = index.entries.group_by("url", maintain_order=True).max()
+        fits = pl.any_horizontal(False, *map(pl.col("url").str.contains, self._patterns))
+        if len(apart := children.filter(fits, pl.col("url") != self.source.url)):
+            self.apart.append(apart)
+            self.entries += len(apart)
+        return children.join(apart, on="url", how="anti", maintain_order="left")
+
     def close(self) -> None:
         """Judge the read as a whole. A source that shows nothing is broken, not empty."""
         if self.entries:
@@ -114,8 +130,7 @@ class Reading:
     def batches(self, read_at: datetime) -> Iterator[Batch]:
         """The signals, a file at a time, and then the read itself."""
         keys = pl.Series(dtype=pl.UInt64)
-        for part in self._parts:
-            entries = pl.read_parquet(part.read_bytes())
+        for entries in chain((pl.read_parquet(part.read_bytes()) for part in self._parts), self.apart):
             keys.append(entries["key"])
             yield Batch("signals", _signals(entries, self.source, read_at))
         read = {"source": self.source.url, "read_at": read_at, "kind": self.kind, "complete": not self.problems}

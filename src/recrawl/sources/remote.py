@@ -1,4 +1,4 @@
-"""Read a source over HTTP: every child of an index and every page of a listing, each asked for conditionally."""
+"""Read a source over HTTP: the children of an index and the pages of a listing, each asked for conditionally."""
 
 import asyncio
 from collections import deque
@@ -10,9 +10,11 @@ import polars as pl
 
 from recrawl.sources.cache import Copy
 from recrawl.sources.document import INDEXES, MAX_BYTES, Document
+from recrawl.sources.document import document as document_of
 from recrawl.sources.paging import place_of
 from recrawl.sources.parse import parse
 from recrawl.sources.reading import MAX_DEPTH, LimitError, Reading
+from recrawl.sources.stamps import Stamps
 from recrawl.transforms.history.thinning import FEEDS
 from recrawl.transforms.history.urls import canonical
 from recrawl.web.client import Client, host_of, origin_of
@@ -26,15 +28,19 @@ FEED_MEMORY = 2_000  # entries that a feed inside a sitemap is still taken to li
 
 
 class Walk:
-    """Fills a reading. `hosts` are those that the user named, to which any source may lead."""
+    """Fills a reading. `hosts` are those that the user named, to which any source may lead.
 
-    def __init__(self, client: Client, reading: Reading, hosts: Collection[str] = ()) -> None:
+    With `force`, every child is asked for, whatever its index says of it.
+    """
+
+    def __init__(self, client: Client, reading: Reading, hosts: Collection[str] = (), force: bool = False) -> None:
         self._client, self._reading, self._source = client, reading, reading.source
         self._hosts = set(hosts)
         self._asked: set[str] = set()
         self._found: set[str] = set()
         self._failures = 0
         self._missed = reading.cache.load_outline().missed
+        self._stamps, self._force = Stamps(reading.cache), force
 
     async def run(self) -> None:
         seconds = self._source.max_time.total_seconds()
@@ -47,8 +53,8 @@ class Walk:
             self._reading.problems.insert(0, str(limit))
         outline = self._reading.cache.load_outline()
         missed = {url: reads for url, reads in self._missed.items() if self._reading.problems or url in self._asked}
-        if missed != outline.missed:
-            self._reading.cache.save_outline(replace(outline, missed=missed))
+        if (noted := self._stamps.noted(replace(outline, missed=missed), not self._reading.problems)) != outline:
+            self._reading.cache.save_outline(noted)
         self._reading.close()
 
     async def _from_the_root(self) -> None:
@@ -57,7 +63,7 @@ class Walk:
             sitemaps, reply = await site_sitemaps(self._client, url)
             self._charge(reply)
             self._reading.add(self._source.url, Document("robots", problem=reply.error))
-            await self._sitemaps(sitemaps, depth=0)
+            await self._sitemaps(document_of("robots", sitemaps, url), depth=0)
             return
         self._reading.expect(1)
         root = await self._open(url, named=True)
@@ -65,20 +71,18 @@ class Walk:
             root = Copy(Document("listing", problem=f"redirects to {root.url}", final=True), url)
         self._reading.add(url, root.document)
         if root.document.kind in INDEXES:
-            await self._sitemaps(self._children(root), depth=1)
+            await self._sitemaps(root.document, depth=1)
         elif root.document.kind == "listing" and root.document.complete and len(root.document.entries):
             await (self._numbered_pages(root) if self._source.is_numbered else self._linked_pages(root))
 
-    async def _sitemaps(self, urls: list[str], depth: int) -> None:
-        """An index's own lastmods are not used: they often lag those of its children."""
-        self._reading.expect(len(urls))
-        queue = deque((url, depth) for url in urls)
+    async def _sitemaps(self, index: Document, depth: int) -> None:
+        queue = deque(self._children(index, depth))
         while queue:
-            url, depth = queue.popleft()
+            url, lastmod, depth = queue.popleft()
             if url in self._asked or url in self._found:
                 continue
             found = len(self._found)
-            copy = await self._open(url, named=depth == 0, remember_feed=True)
+            copy = await self._open_child(url, lastmod, named=depth == 0)
             if self._is_gone(url, copy):
                 self._failures = 0
                 self._reading.warn(url, f"{copy.document.problem}, read after read, so it is taken to list nothing")
@@ -91,9 +95,18 @@ class Walk:
                 if copy.document.kind in INDEXES and depth >= MAX_DEPTH:
                     self._reading.fail(url, f"indexes are nested more than {MAX_DEPTH} deep")
                 elif copy.document.kind in INDEXES:
-                    children = self._children(copy)
-                    self._reading.expect(len(children))
-                    queue.extend((child, depth + 1) for child in children)
+                    queue.extend(self._children(copy.document, depth + 1))
+
+    async def _open_child(self, url: str, lastmod: datetime | None, named: bool) -> Copy:
+        cached = self._reading.cache.load(url)
+        if cached and _is_recent(cached) and not self._force and self._stamps.vouch_for(url, lastmod):
+            self._asked.add(url)
+            self._found.add(cached.url)
+            return cached
+        copy = await self._open(url, named, remember_feed=True, cached=cached)
+        changed = cached is not None and cached.document.complete and _differ(copy.document, cached.document)
+        self._stamps.check(url, lastmod, changed if copy.document.complete else None)
+        return copy
 
     def _is_gone(self, url: str, child: Copy) -> bool:
         before = self._missed.pop(url, 0)
@@ -101,8 +114,10 @@ class Walk:
             self._missed[url] = min(before + 1, GONE_READS)
         return self._missed.get(url) == GONE_READS
 
-    def _children(self, index: Copy) -> list[str]:
-        return index.document.entries["url"].unique(maintain_order=True).to_list()
+    def _children(self, index: Document, depth: int) -> list[tuple[str, datetime | None, int]]:
+        children = self._reading.to_follow(index)
+        self._reading.expect(len(children))
+        return [(url, lastmod, depth) for url, lastmod in children.select("url", "lastmod").iter_rows()]
 
     async def _linked_pages(self, page: Copy) -> None:
         """Follow the links to the next page. The last page may link to itself, or back to the first."""
@@ -153,7 +168,9 @@ class Walk:
             self._reading.problems.append(f"it ends after page {last}, not {outline.pages}; the next read will tell")
         self._reading.cache.save_outline(replace(outline, pages=last))
 
-    async def _open(self, url: str, named: bool = False, remember_feed: bool = False) -> Copy:
+    async def _open(
+        self, url: str, named: bool = False, remember_feed: bool = False, cached: Copy | None = None
+    ) -> Copy:
         """A file's entries, from the cache if it has not changed. They are in the cache afterwards."""
         if self._failures >= MAX_FAILURES:
             raise LimitError(f"gave up after {MAX_FAILURES} files in a row had failed")
@@ -161,7 +178,7 @@ class Walk:
         if not named and not self._may_ask(url):
             problem = f"not asked for, since it is on another site; name {host_of(url)} under [hosts] to allow it"
             return Copy(Document("unknown", problem=problem), url)
-        cached = self._reading.cache.load(url)
+        cached = cached or self._reading.cache.load(url)
         never_listed = cached is None or cached.document.entries.is_empty()
         reply, sent = await self._ask(url, cached)
         if reply.status == 304 and cached is not None and sent:
@@ -191,8 +208,7 @@ class Walk:
 
     async def _ask(self, url: str, cached: Copy | None) -> tuple[Reply, dict[str, str]]:
         """The reply, and the validators sent. They go to the URL that gave them; if that has gone, start over."""
-        fresh = cached and cached.downloaded_at and datetime.now(UTC) - cached.downloaded_at < MAX_COPY_AGE
-        if cached is not None and cached.conditions and fresh:
+        if cached is not None and cached.conditions and _is_recent(cached):
             reply = self._charge(await self._client.get(cached.url, cached.conditions, MAX_BYTES))
             if cached.url == url or reply.status not in (404, 410):
                 return reply, cached.conditions
@@ -211,6 +227,15 @@ async def site_sitemaps(client: Client, url: str) -> tuple[list[str], Reply]:
     """The sitemaps that a site's robots.txt names, or else the one at the usual place."""
     sitemaps, reply = await client.sitemaps(url)
     return sitemaps if sitemaps or reply.error else [f"{origin_of(canonical(url) or url)}/sitemap.xml"], reply
+
+
+def _is_recent(copy: Copy) -> bool:
+    return copy.downloaded_at is not None and datetime.now(UTC) - copy.downloaded_at < MAX_COPY_AGE
+
+
+def _differ(new: Document, old: Document) -> bool:
+    """In more than their order."""
+    return new is not old and not new.entries.sort("key", "lastmod").equals(old.entries.sort("key", "lastmod"))
 
 
 def _conditions(reply: Reply, document: Document, cached: Copy | None, sent: dict[str, str]) -> dict[str, str]:

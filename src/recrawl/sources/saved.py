@@ -16,6 +16,7 @@ from recrawl.readers.files import LogFile
 from recrawl.settings import Settings
 from recrawl.settings.sources import Source
 from recrawl.sources.cache import Cache
+from recrawl.sources.document import INDEXES
 from recrawl.sources.local import open_file, read_files
 from recrawl.sources.paging import place_of
 from recrawl.sources.reading import Reading, abridged
@@ -43,15 +44,19 @@ def read_saved(
     folders = count()
 
     def blank(source: Source) -> Reading:
-        return Reading(source, Cache(scratch / str(next(folders))))
+        return Reading(source, Cache(scratch / str(next(folders))), settings.sources)
 
     reads = [(_named(name, settings), files)] if name else _sorted_out(files, settings, set(catalog["source"]))
+    indexes = set(catalog.filter("split")["source"])
     # The pages of a listing that were saved together are read at one time.
     together: defaultdict[object, list[tuple[Reading, list[LogFile]]]] = defaultdict(list)
     for number, (source, its_files) in enumerate(reads):
         read_files(reading := blank(source), its_files)
         if reading.error and not reading.entries and (name or not source.match):
             raise RecrawlError(reading.error)
+        is_split = reading.apart or (source.url in indexes and not name)
+        if is_split and (reading.strays or reading.kind not in INDEXES):
+            raise RecrawlError(f"the children of {source.url} are sources of their own: {_SAY_WHICH}")
         place = (PurePosixPath(its_files[0].name).parent, place_of(source.url)[0]) if source.match else number
         together[place].append((reading, its_files))
     linking = {each.source.match for group in together.values() for each, _ in group if each.next_page}

@@ -14,6 +14,8 @@ REST_CYCLES = 7  # between the reads of a useless source
 def choose(catalog: pl.DataFrame, verdicts: pl.DataFrame, as_of: datetime, cycle: timedelta) -> pl.DataFrame:
     """The catalog with `waits`: why a source is not to be read, or null. A block's stalest listings come first."""
     col, rest = pl.col, REST_CYCLES * cycle
+    # Only its index tells of a new child, which may list thousands of new URLs.
+    catalog = catalog.with_columns(col("every").fill_null(pl.when("split").then(timedelta(0))))
     # Runs start a little early or late, which must not put a read off by a whole cycle.
     now = pl.lit(as_of) + pl.min_horizontal("every", cycle) / 2
     age, since_tried = now - col("read_at"), now - col("tried_at")
@@ -22,6 +24,7 @@ def choose(catalog: pl.DataFrame, verdicts: pl.DataFrame, as_of: datetime, cycle
     failed_for = col("tried_at") - col("failing_since")
     reasons = {
         "not active": ~col("active"),
+        "no longer in its index": col("dropped"),
         "read too recently": age < col("every"),
         "past the end of its listing": col("ended") & (since_tried < rest),
         "has long failed": col("matched")

@@ -17,7 +17,7 @@ from recrawl.settings import allowing_private
 from recrawl.settings.sources import Source
 from recrawl.sources.cache import Cache
 from recrawl.sources.local import read_local
-from recrawl.sources.reading import Reading, abridged
+from recrawl.sources.reading import MAX_DEPTH, Reading, abridged
 from recrawl.sources.remote import Walk
 from recrawl.sources.schedule import choose
 from recrawl.sources.shop import Shop
@@ -65,12 +65,20 @@ def cache_of(home: Home) -> Iterator[Place]:
 def poll(home: Home, allow_private: bool = False, force: bool = False) -> Polled:
     """Read each source that is due, or with `force` every one. A broken source is recorded and raises nothing."""
     with cache_of(home) as folder:
-        chosen = _choose(home, force)
-        # The home is not locked meanwhile: requests can take an hour.
-        done, stops = asyncio.run(_read_all(home, folder, chosen, allow_private))
+        chosen = due = _choose(home, force)
+        done: list[Done] = []
+        stops: list[str] = []
+        for _ in range(MAX_DEPTH):
+            # The home is not locked meanwhile: requests can take an hour.
+            new, stopped = asyncio.run(_read_all(home, folder, due, allow_private, force))
+            done, stops = done + new, stops + stopped
+            if new:
+                ingest_batches(home, "poll", (batch for reading, time in new for batch in reading.batches(time)))
+            children = {url for reading, _ in new for each in reading.apart for url in each["url"]}
+            if not (unknown := children - set(chosen["url"])):
+                break
+            chosen = pl.concat([chosen, due := _choose(home, force).filter(pl.col("url").is_in(unknown))])
         readings = [reading for reading, _ in done]
-        if done:
-            ingest_batches(home, "poll", (batch for reading, time in done for batch in reading.batches(time)))
         _tidy(folder, home.settings.sources, readings)
         clear_cache((path for each in readings for path in each.paths), Takedown.of(home.parts))
     warnings = abridged([text for each in readings for text in each.complaints()])
@@ -87,7 +95,7 @@ def _choose(home: Home, force: bool) -> pl.DataFrame:
     verdicts = home.scan("source_stats").collect()
     chosen = choose(catalog_of(home), verdicts, datetime.now(UTC), home.settings.cycle)
     theirs = pl.when("in_plan").then(pl.lit("left to your fetcher, through the plan"))
-    chosen = chosen.with_columns(waits=theirs.when(~(pl.col("active") & force)).then("waits"))
+    chosen = chosen.with_columns(waits=theirs.when(~(pl.col("active") & ~pl.col("dropped") & force)).then("waits"))
     return Takedown.of(home.parts).barring(chosen)
 
 
@@ -110,19 +118,20 @@ def _unmatched(chosen: pl.DataFrame, home: Home) -> list[str]:
 
 
 async def _read_all(
-    home: Home, folder: Place, chosen: pl.DataFrame, allow_private: bool
+    home: Home, folder: Place, chosen: pl.DataFrame, allow_private: bool, force: bool
 ) -> tuple[list[Done], list[str]]:
     """Read what is due, and say of any pattern why not all of its pages were read."""
     settings, turns = allowing_private(home.settings, allow_private), asyncio.Semaphore(SOURCES_AT_ONCE)
     stops: list[str] = []
 
     async def read(source: Source, cache: Place) -> Reading:
-        reading = Reading(source, Cache(cache / Cache.name_for(source) if source.match else cache))
+        own = Cache(cache / Cache.name_for(source) if source.match else cache)
+        reading = Reading(source, own, () if source.is_local else settings.sources)
         async with turns:
             if source.is_local:
                 await asyncio.to_thread(read_local, reading, home.root)
             else:
-                await Walk(client, reading, settings.hosts).run()
+                await Walk(client, reading, settings.hosts, force).run()
         return reading
 
     async def read_block(block: Source, rows: pl.DataFrame) -> list[Done]:
