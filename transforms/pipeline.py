@@ -204,7 +204,7 @@ def afford(
     if budget.period:
         start, _ = allowance.period_of(cycle.as_of, budget.period, settings.first_day)
         used = allowance.spent_since(start, activity, fit.reads, budget, settings) + in_flight
-    paid = spent + bills.polling_spend(fit.reads, budget.unit, settings.costs, cycle)
+    paid = spent + bills.polling_spend(fit.reads, budget.unit, settings, cycle)
     market = _market(reading.gains(sample, cycle.length), fit, settings, cycle, budget)
     return allowance.afford(sample, market, budget, used, paid, settings, cycle)
 
@@ -256,7 +256,7 @@ def _select(
     candidates = selection.combine((each.candidates() for each in offers), settings, budget.amount)
     demand = pl.concat(each.demand for each in offers).group_by("objective", "due_in").sum()
     tally = pl.concat(each.tally for each in offers)
-    polling = bills.polling_spend(fit.reads, budget.unit, settings.costs, cycle)
+    polling = bills.polling_spend(fit.reads, budget.unit, settings, cycle)
     left = max(budget.amount - polling - spent, 0)
     sources, revisits = PLAN.to_frame(), fit.sources.select("source", cycles=1.0)
     if fit.sources.height:

@@ -30,8 +30,10 @@ read_bills AS (
         nullif(regexp_extract(lower(source), '^https?://(?:[^/?#]*@)?([^/?#]+)', 1), '') AS host,
         max(requests) AS requests,
         max(bytes) AS bytes,
-        max(requests * prices.credits) AS credits
-    FROM reads, prices
+        max(requests) * coalesce(
+            getvariable('recrawl_poll_prices')[host], getvariable('recrawl_poll_prices')['*']
+        ) AS credits
+    FROM reads
     GROUP BY source, read_at  -- two files may tell of one read
 ),
 

@@ -46,6 +46,17 @@ def test_the_total_is_the_invoice(tmp_path):
     assert today["freshness"] == pytest.approx(0.5, abs=0.05) and today["spend"] < 100
 
 
+@pytest.mark.parametrize(("hosts", "bill"), [('"maps.example"', 15 + 2), ('"*"', 15 + 5), ('"it\'s.example"', 6 + 2)])
+def test_a_poll_costs_what_its_host_states(tmp_path, hosts, bill):
+    crawl = Crawl(tmp_path, f"[costs]\ncredits = 2\n[hosts.{hosts}]\ncredits = 5")
+    crawl.ingest(daily(urls("a.example", 40), 2, credits=1))
+    polls = {"source": ["https://Maps.example?map", "https://b.example/"], "read_at": day(2), "requests": [3, 1]}
+    with crawl.home.changing() as change:
+        change.add("reads", complete(pl.DataFrame(polls), READS).with_columns(row_id=pl.lit(0, pl.Int64)))
+    assert crawl.query("SELECT sum(credits) FROM spend WHERE spent_on = 'reads'").item() == bill
+    assert crawl.plan(2.1, "30credits")["expected_cost"].sum() == pytest.approx(30 - bill, abs=0.9)
+
+
 def test_a_listing_that_is_the_record_saves_a_visit_for_each_move(tmp_path):
     listing, pages = "https://a.example/all", urls("a.example", 20)
     crawl = Crawl(tmp_path, f'[[sources]]\nurl = "{listing}"\nitems = "li"\nrecord = true')

@@ -51,16 +51,25 @@ def fetch_spend(fetches: pl.LazyFrame, unit: Unit, settings: Settings) -> float:
     return float(with_stated(fetches, settings).select(bills.get(unit, credits).sum()).collect().item())
 
 
-def source_spend(unit: Unit, costs: Costs) -> pl.Expr:
-    """What a read of a source was billed, or will be."""
-    amount = pl.col("bytes") if unit == "bytes" else pl.col("requests") * (costs.credits if unit == "credits" else 1)
+def source_spend(unit: Unit, settings: Settings) -> pl.Expr:
+    """What a poll of a source was billed, or will be."""
+    amount = pl.col("bytes" if unit == "bytes" else "requests")
+    if unit == "credits":
+        prices = poll_prices(settings)
+        its_host = pl.col("source").cast(pl.String).str.to_lowercase().str.extract("^https?://([^/?#]+)")
+        amount *= its_host.replace_strict(prices, default=prices["*"], return_dtype=pl.Float64)
     return amount.cast(pl.Float64).fill_null(0)
 
 
-def polling_spend(reads: pl.DataFrame, unit: Unit, costs: Costs, cycle: Cycle) -> float:
+def poll_prices(settings: Settings) -> dict[str, float]:
+    """The credits that a poll's request costs on each host, and under `*` on any other."""
+    return {name: settings.for_host(name).credits or settings.costs.credits for name in ("*", *settings.hosts)}
+
+
+def polling_spend(reads: pl.DataFrame, unit: Unit, settings: Settings, cycle: Cycle) -> float:
     """The polls that this cycle pays for. The last cycle's may be a little less than a cycle old."""
     paid = reads.filter(pl.col("read_at") > cycle.starts - cycle.length * tuning.NEARLY)
-    return float(paid.select(source_spend(unit, costs).sum()).item())
+    return float(paid.select(source_spend(unit, settings).sum()).item())
 
 
 def money(amount: float, unit: Unit, costs: Costs) -> float | None:

@@ -46,7 +46,7 @@ def period_of(time: datetime, period: Period, first_day: int) -> tuple[datetime,
 def spent_since(
     start: datetime, activity: pl.DataFrame, reads: pl.DataFrame, budget: Budget, settings: Settings
 ) -> float:
-    read = reads.filter(pl.col("read_at") >= start).select(bills.source_spend(budget.unit, settings.costs).sum())
+    read = reads.filter(pl.col("read_at") >= start).select(bills.source_spend(budget.unit, settings).sum())
     period = activity.filter(pl.col("day") >= start.date())
     spent = bills.spend(period, budget.unit, settings.costs) + float(read.item())
     if budget.unit != "bytes":

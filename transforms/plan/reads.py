@@ -57,9 +57,10 @@ def gains(scores: pl.DataFrame, cycle: timedelta) -> pl.DataFrame:
         return READ_GAINS.to_frame()
     urls = scores.filter(col("source").is_not_null(), kept_fresh())
     weight = urls["weight"].to_numpy() if "weight" in urls.columns else 1
-    rate, precision, unread_days, cost, worth, shown, recorded, arrivals = (
+    rate, pace, precision, unread_days, cost, worth, shown, recorded, arrivals = (
         urls.select(
             "change_rate",
+            "site_pace_ahead",
             col("precision").clip(1e-6),
             "unread_days",
             "expected_cost",
@@ -73,14 +74,16 @@ def gains(scores: pl.DataFrame, cycle: timedelta) -> pl.DataFrame:
         .T
     )
 
-    def gain(hazard: Floats) -> Floats:
-        return np.asarray(worth * policies.gain_at(hazard, rate, (urls["objective"] == "freshness").to_numpy(), cycle))
+    def gain(hazard: Floats, pace: Floats | float = pace) -> Floats:
+        """A copy lasts longer after a site's busy day than before it."""
+        for_freshness = (urls["objective"] == "freshness").to_numpy()
+        return np.asarray(worth * policies.gain_at(hazard, rate * pace, for_freshness, cycle))
 
     days, prompted = cycle / DAY, shown * -np.expm1(-rate * unread_days) / precision * cost * (1 - recorded)
     priority = np.where(
         recorded > 0, np.inf, 2 ** (np.round(2 * np.log2(gain(-np.log1p(-precision)) / cost + 1e-300)) / 2)
     )
-    pages = {"gain": shown * gain(rate * unread_days), "growth": shown * gain(rate * days), "visits": prompted}
+    pages = {"gain": shown * gain(rate * unread_days), "growth": shown * gain(rate * days, 1), "visits": prompted}
     rows = pl.DataFrame({"source": urls["source"], "priority": priority, **{n: v * weight for n, v in pages.items()}})
     # New URLs are worth finding at any price. Their gain needs the source's age, so it has a row with no priority.
     new = pl.DataFrame({"source": urls["source"], "growth": arrivals * weight})
@@ -172,7 +175,7 @@ class Market:
 
 def priced(sources: pl.DataFrame, groups: pl.DataFrame, unit: Unit, settings: Settings) -> pl.DataFrame:
     """Add `cost`. The user's own fetcher pays as much for a listing page as for any other of its host."""
-    cost = bills.source_spend(unit, settings.costs)
+    cost = bills.source_spend(unit, settings)
     sources = sources.with_columns(host=host(pl.col("url")), page_type=pl.lit(""))
     if unit == "credits":
         stated = stated_credits(pl.col("host"), pl.lit(False), settings)

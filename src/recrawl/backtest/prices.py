@@ -68,5 +68,5 @@ def of_reads(reads: pl.DataFrame, pages: pl.DataFrame, page_price: Floats, unit:
     rows = reads.with_columns(host=host(col("source"))).join(usual, on="host", how="left")
     fetched = col("source").str.contains("(?i)^https?://") * col("files").fill_null(1)
     own = fetched * col("price").fill_null(float(page_price.mean()))
-    paid = pl.when(col("requests") > 0).then(bills.source_spend(unit, settings.costs)).otherwise(own)
+    paid = pl.when(col("requests") > 0).then(bills.source_spend(unit, settings)).otherwise(own)
     return float(rows.select(paid.sum()).item())

@@ -38,7 +38,7 @@ class Trial:
         start, end = self.world.scored
         fetches = log.fetches.lazy().filter(pl.col("fetched_at").is_between(start, end, closed="left"))
         polls = log.reads.filter(pl.col("read_at").is_between(start, end, closed="left"))
-        polling = polls.select(bills.source_spend(self.unit, self.settings.costs).sum()).item()
+        polling = polls.select(bills.source_spend(self.unit, self.settings).sum()).item()
         total = bills.fetch_spend(fetches, self.unit, self.settings) / self.share + float(polling)
         return total / (self.world.cycles - self.world.warm_up)
 

@@ -12,18 +12,22 @@ import polars as pl
 
 from recrawl import database
 from recrawl.home.parts import SCHEMAS, folder, on_disk
-from recrawl.settings.planning import Costs
+from recrawl.settings import Settings
 from recrawl.storage.places import Place
+from recrawl.transforms.health.bills import poll_prices
 
 MARTS = ("audits", "spend", "host_days", "days", "waste")  # each after those that it reads
 
 
-def script(root: Place, costs: Costs, reading: Literal["committed", "following"]) -> str:
+def script(root: Place, settings: Settings, reading: Literal["committed", "following"]) -> str:
     """`reading` names the file in `sql/` that finds each table's files."""
+    costs = settings.costs
+    polls = (f"{duckdb.ConstantExpression(name)}: '{price}'::DOUBLE" for name, price in poll_prices(settings).items())
     render_credits = costs.render_credits or costs.credits
     variables = {
         "home": duckdb.ConstantExpression(glob.escape(root.as_posix())),
         "costs": f"{{credits: '{costs.credits}'::DOUBLE, render_credits: '{render_credits}'::DOUBLE}}",
+        "poll_prices": f"MAP {{{', '.join(polls)}}}",
         "columns": _columns(),
     }
     sql = files("recrawl.sql")

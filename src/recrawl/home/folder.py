@@ -162,7 +162,7 @@ class Home:
             empty.parent.mkdir(parents=True, exist_ok=True)
             if empty not in present or present[empty].st_size != len(content):
                 write_whole(empty, partial(Path.write_bytes, data=content))
-        views, script = self.root / "views.sql", catalog.script(self.root, self.settings.costs, "following").encode()
+        views, script = self.root / "views.sql", catalog.script(self.root, self.settings, "following").encode()
         if not views.exists() or views.read_bytes() != script:
             write_whole(views, partial(Path.write_bytes, data=script))
         if not self._manifest.exists():

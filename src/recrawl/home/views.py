@@ -45,7 +45,7 @@ def connected(home: Home, manifest: Manifest) -> Iterator[duckdb.DuckDBPyConnect
         db.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false").fetchall()
         # The views are made before they are given their files, so that only those in use open any.
         _give(db, {table: [empty] for table in SCHEMAS}, {})
-        db.execute(catalog.script(home.root, home.settings.costs, "committed")).fetchall()
+        db.execute(catalog.script(home.root, home.settings, "committed")).fetchall()
         _give(db, {table: [*map(parts.path, parts.of(table))] or [empty] for table in SCHEMAS}, lost)
         try:
             yield db

@@ -117,7 +117,7 @@ def _polling(snapshot: Snapshot, as_of: datetime) -> float:
     """What polling the sources has lately cost in a cycle."""
     col, cycle = pl.col, snapshot.settings.cycle
     reads = snapshot.parts.scan("reads", since=as_of - (POLLING_CYCLES - 0.5) * cycle).filter(col("read_at") <= as_of)
-    spend = bills.source_spend(snapshot.unit, snapshot.settings.costs)
+    spend = bills.source_spend(snapshot.unit, snapshot.settings)
     paid = reads.unique(["source", "read_at"]).select("read_at", spend=spend).filter(col("spend") > 0).collect()
     if paid.is_empty():
         return 0.0
