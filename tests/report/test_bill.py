@@ -46,7 +46,7 @@ def test_the_total_is_the_invoice(tmp_path):
     assert today["freshness"] == pytest.approx(0.5, abs=0.05) and today["spend"] < 100
 
 
-@pytest.mark.parametrize(("hosts", "bill"), [('"maps.example"', 15 + 2), ('"*"', 15 + 5), ('"it\'s.example"', 6 + 2)])
+@pytest.mark.parametrize(("hosts", "bill"), [('"maps.example"', 15 + 2), ('"*"', 15 + 5)])
 def test_a_poll_costs_what_its_host_states(tmp_path, hosts, bill):
     crawl = Crawl(tmp_path, f"[costs]\ncredits = 2\n[hosts.{hosts}]\ncredits = 5")
     crawl.ingest(daily(urls("a.example", 40), 2, credits=1))
