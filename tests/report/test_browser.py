@@ -33,6 +33,7 @@ def test_the_demo_report_is_drawn_and_fits(demo, opened, width):
         "Fetches that found nothing",
         "Estimated freshness",
     ]
+    assert page.locator("#checks").inner_text().startswith("Error: blog.example has an incident")
     assert page.locator("#advice code").first.inner_text() == "recrawl probe URL"
 
 
@@ -50,10 +51,11 @@ def test_urls_page_types_and_errors_stay_text(tmp_path, opened):
     crawl.ingest(daily([url], 9, every=1, page_type=HOSTILE))
     crawl.ingest(pl.DataFrame({"url": [url], "tier": [HOSTILE]}), "pages")
     crawl.ingest(pl.DataFrame({"url": [url], "seen_at": [day(1)], "source": [HOSTILE]}), "signals")
-    crawl.plan(9, 1)
+    crawl.plan(9, 1)  # the tier is not set, so a check quotes it
     page = opened(write_report(crawl.home), 360)
     assert page.locator("script, img, a, b, [onclick]").count() == 0
     for section in ("#waste", "#plan", "#verdicts", "#advice"):
         assert HOSTILE in page.locator(section).inner_text()
+    assert "<script>alert(1)</script>" in page.locator("#checks").inner_text()
     assert page.locator("#advice .url").first.inner_text() == url[:199] + "…"
     assert page.evaluate("document.documentElement.scrollWidth") == 360

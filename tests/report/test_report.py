@@ -32,7 +32,7 @@ COUNTS = ["fetches", "bytes", "changes", "unchanged"]
 
 
 def text_of(home):
-    page = re.sub(r"<(style|svg).*?</\1>", "", write_report(home).read_text(encoding="utf-8"), flags=re.DOTALL)
+    page = re.sub(r"<(style|svg).*?</\1>|<wbr>", "", write_report(home).read_text(encoding="utf-8"), flags=re.DOTALL)
     return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", page)).split())
 
 

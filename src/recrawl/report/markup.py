@@ -31,7 +31,7 @@ def write_page(path: Place, template: str, **values: Any) -> Place:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters["with_code"] = _with_code
+    templates.filters |= {"with_code": _with_code, "breakable": _breakable}
     page = templates.get_template(template).render(words=words, counted=counted, **values)
     path.parent.mkdir(parents=True, exist_ok=True)
     write_whole(path, lambda to: to.write_text(printable(page), encoding="utf-8"))
@@ -40,3 +40,8 @@ def write_page(path: Place, template: str, **values: Any) -> Place:
 
 def _with_code(text: str) -> Markup:
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
+def _breakable(text: str) -> Markup:
+    """On a narrow screen, a URL then folds between its parts and not inside a word."""
+    return Markup(re.sub(r"(?<=\w)/", "/<wbr>", str(escape(text))))

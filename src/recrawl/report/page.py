@@ -8,6 +8,7 @@ import polars as pl
 from markupsafe import Markup
 
 from recrawl.budget import Unit, describe
+from recrawl.checks import abridged
 from recrawl.home.folder import Home
 from recrawl.report import breakdowns, charts, news, savings, trends, words
 from recrawl.report.advice import advise
@@ -15,6 +16,7 @@ from recrawl.report.markup import destination, write_page
 from recrawl.report.outlook import Outlook, outlook
 from recrawl.report.snapshot import Snapshot
 from recrawl.report.trends import Trend
+from recrawl.steps import checking
 from recrawl.storage.places import Place
 from recrawl.transforms.history.followup import audit_warning
 from recrawl.transforms.tuning import SICK_BELOW
@@ -29,6 +31,7 @@ FINDINGS = {
 CURVES = {"recrawl": charts.BLUE, "fixed interval": charts.GREY}
 # A smaller change, in a share or in a cost, is no trend.
 STEADY_SHARE, STEADY_COST = 0.01, 0.03
+MOST_CHECKS = 5
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,9 @@ def write_report(home: Home, out: Place | None = None) -> Place:
         bill=_bill(snapshot, unit),
         figures=_figures(snapshot, unit) if crawled else [],
         findings=[charts.stacked_days(days, FINDINGS, width) for width in (charts.WIDE, charts.WIDTH) if crawled],
+        # The audits have a notice of their own, which also follows a what-if.
+        checks=[each for each in abridged(checking.as_checks(checking.latest(home)[1])) if each.name != "audits"],
+        most_checks=MOST_CHECKS,
         latest=news.latest(snapshot),
         advice=advise(snapshot),
         waste=[breakdowns.waste(groups, by, title, unit) for groups, by, title in waste if groups.height],
