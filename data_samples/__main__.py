@@ -1,5 +1,6 @@
 """`python -m recrawl.data_samples DIR` lays the sample crawl out in DIR, unless it is there, and serves its sites."""
 
+import signal
 import sys
 from argparse import ArgumentParser
 from contextlib import suppress
@@ -13,6 +14,7 @@ from recrawl.errors import RecrawlError
 def main() -> None:
     parser = ArgumentParser("python -m recrawl.data_samples", description="Serve the sample crawl's sites on loopback.")
     parser.add_argument("folder", metavar="DIR", help="a new folder for the sample crawl, or one that has it")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it too takes the port out of the settings
     try:
         root = on_disk(parser.parse_args().folder)
         if not (root / MARK).is_file():

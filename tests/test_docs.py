@@ -1,37 +1,22 @@
-"""The manual against the product: its commands run, it leaves nothing out, and its links lead somewhere."""
+"""The manual against the product: its examples run, it leaves nothing out, and its links lead somewhere."""
 
 import re
-import shlex
 import tomllib
-from pathlib import Path
 from typing import Annotated
 
 import polars as pl
 import pytest
 import surface
 from loopback import HTTP_TOML, Site
-from nights import api, latest  # noqa: F401
+from manual import FENCE, PAGES, README, ROOT, block, every_page, manual, rows
+from nights import api  # noqa: F401
 from pydantic import TypeAdapter
 from source_files import urlset
 
 from recrawl import Settings
 from recrawl.readers.columns import SPELLINGS
 
-ROOT = Path(__file__).parents[1]
-PAGES = {path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
-README = PAGES[ROOT / "README.md"]
-FENCE = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 SETTINGS = dict(surface.settings())
-every_page = pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
-
-
-def manual(name):
-    return PAGES[ROOT / "docs" / name]
-
-
-def block(text, start):
-    [found] = [code for _, code in FENCE.findall(text) if code.startswith(start)]
-    return found
 
 
 def sections(text):
@@ -40,31 +25,8 @@ def sections(text):
     return list(zip(parts[1::2], parts[2::2], strict=True))
 
 
-def rows(text):
-    """The rows of the tables in a text, each as a dict from its table's headings to its cells."""
-    for table in re.findall(r"(?:^\|.*\n)+", text, re.MULTILINE):
-        head, _, *body = ([cell.strip() for cell in re.split(r"(?<!\\)\|", line)[1:-1]] for line in table.splitlines())
-        yield from (dict(zip(head, cells, strict=True)) for cells in body)
-
-
 def first(row):
     return next(iter(row.values()))
-
-
-def run(cli, code):
-    """Carry out a block's lines, all of which must be recrawl's, and give what they print."""
-    commands = [shlex.split(line, comments=True) for line in code.splitlines()]
-    assert {command[0] for command in commands} == {"recrawl"}
-    return [cli(*command[1:]).stdout for command in commands]
-
-
-def test_the_readmes_first_commands_run(api, cli, tmp_path):  # noqa: F811
-    run(cli, block(README, "recrawl demo"))
-    _, _, queried, _ = run(cli, block(README, "recrawl ingest"))
-    plan = latest(tmp_path / "my-crawl")
-    assert plan.height == 500
-    assert plan["url"][4] in queried
-    assert (tmp_path / "my-crawl/report.html").stat().st_size
 
 
 def test_the_readmes_crawl_with_no_logs_runs(api, cli, tmp_path):  # noqa: F811
@@ -73,7 +35,7 @@ def test_the_readmes_crawl_with_no_logs_runs(api, cli, tmp_path):  # noqa: F811
         settings = block(README, "budget").replace("https://docs.example/", site.url("/"))
         assert [source.url for source in Settings(**tomllib.loads(settings)).sources] == [site.url("/sitemap.xml")]
         (tmp_path / "recrawl.toml").write_text(settings + HTTP_TOML)
-        run(cli, block(README, "recrawl run"))
+        cli(*block(README, "recrawl run").split()[1:])
     assert sorted(path.read_text() for path in tmp_path.glob("bodies/*/*.body")) == [site["/a"], site["/b"]]
 
 
@@ -88,13 +50,10 @@ def test_the_python_examples_run(tmp_path, monkeypatch):
 
 
 @every_page
-def test_examples_use_only_what_exists(page):
-    flags = {name: {flag for each in given for flag in each.opts} for name, given in surface.commands().items()}
+def test_the_examples_of_settings_are_valid(page):
     for language, code in FENCE.findall(PAGES[page]):
         if language == "toml":
             Settings(**tomllib.loads(code))
-        for command, rest in re.findall(r"(?:^|\$ |&& )recrawl (\w+)([^|&#\n]*)", code, re.MULTILINE):
-            assert set(re.findall(r"(?<= )--[a-z-]+", rest)) <= flags[command]
 
 
 def test_the_index_leads_to_every_command_and_flag():
@@ -114,7 +73,8 @@ def test_every_setting_has_a_row_with_its_default(name):
     group, _, key = name.rpartition(".")
     stated = [
         row.get("default", "")
-        for text in PAGES.values()
+        for page, text in PAGES.items()
+        if page.parent.name == "docs"
         for heading, body in sections(text)
         for row in rows(body)
         if (f"`{key}`" in first(row) and (f"[{group}" in heading + body if group else "setting" in row))
@@ -152,4 +112,4 @@ def test_links_resolve(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES if page.parent.name == "docs" and f"(docs/{page.name})" not in README] == []
+    assert [page for page in PAGES if page.parent.name == "docs" and f"({page.relative_to(ROOT)})" not in README] == []

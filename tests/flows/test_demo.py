@@ -1,7 +1,10 @@
 import re
 import shlex
+import subprocess
+import sys
 from datetime import UTC, datetime
 
+import httpx
 import polars as pl
 import pytest
 from nights import latest, write_logs
@@ -39,7 +42,7 @@ def test_the_demo_tells_its_story_and_its_suggestions_work(api, cli, tmp_path):
     assert tonight > 2 * before
     assert [float(was) > float(now) for was, now in re.findall(r"changed +([\d.]+) +([\d.]+)", feed)] == [True] * 3
     assert re.search(r"shop-listing.html .* honest", sources)
-    assert len(re.findall(r"^ *(\d+) +http", news, re.MULTILINE)) == 8
+    assert re.findall(r"^ *(\d+) +http", news, re.MULTILINE) == list("12345678")
     assert "host_incident: blog.example" in check
     assert latest(home.root).height == 200
     for line in suggestions.strip().splitlines()[:-1]:
@@ -62,6 +65,20 @@ def test_the_served_sites_agree_with_their_log_and_their_sources(tmp_path):
     assert sorted(news.filter(pl.col("url").is_in(edited))["kind"]) == ["changed"] * 6 + ["new"] * 2
     for url, since, seen_at in news.filter(kind="changed").select("url", "since", "seen_at").rows():
         assert world.pages[url].version(since - shift) != world.pages[url].version(seen_at - shift)
+
+
+def test_the_tutorials_script_lays_the_sample_out_and_serves_it_until_stopped(tmp_path):
+    command = [sys.executable, "-m", "recrawl.data_samples", "sample"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as script:
+        try:
+            script.stdout.readline()
+            proxy = "http://" + re.search(r"127\.0\.0\.1:\d+", script.stdout.readline())[0]
+            assert Home.open(tmp_path / "sample").settings.http.proxy.get_secret_value() == proxy
+            assert "oak kettle" in httpx.get("http://shop.example/product/oak-kettle", proxy=proxy).text
+        finally:
+            script.terminate()
+    assert script.returncode == 0
+    assert (tmp_path / "sample/recrawl.toml").read_text() == (CRAWL / "recrawl.toml").read_text()
 
 
 @pytest.mark.parametrize("now", ["2021-01-01T00:00Z", "2024-02-29T23:55Z", "2039-07-14T12:30Z"])
