@@ -33,7 +33,7 @@ def test_the_demo_report_is_drawn_and_fits(demo, opened, width):
         "Fetches that found nothing",
         "Estimated freshness",
     ]
-    assert page.locator("#checks").inner_text().startswith("Error: blog.example has an incident")
+    assert page.locator("#checks").inner_text().startswith("Failed check: blog.example has an incident")
     assert page.locator("#advice code").first.inner_text() == "recrawl probe URL"
 
 

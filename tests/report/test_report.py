@@ -111,6 +111,14 @@ def test_freshness_in_hindsight_is_near_the_truth(tmp_path):
     assert trend.days["value"].mean() == pytest.approx(-math.expm1(-3 * rate) / (3 * rate), abs=0.02)
 
 
+def test_the_stale_hours_before_a_crawl_are_not_a_days_freshness(tmp_path):
+    crawl, pages = Crawl(tmp_path), urls("a.example", 200)
+    crawl.ingest([fetch(url, n + 0.7, content=(n + i) // 2) for n in range(10) for i, url in enumerate(pages)])
+    crawl.plan(9.71, 10)
+    snapshot = Snapshot.of(crawl.home)
+    assert trends.freshness(snapshot, snapshot.marts.days).days["day"][-1] == day(8).date()
+
+
 def test_advice_names_the_demo_pages_at_fault(demo):
     advice = {each.finding: [name for name, _ in each.examples] for each in advise(Snapshot.of(demo))}
     restless, too_fast, useless, lying = advice.values()

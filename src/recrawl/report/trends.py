@@ -14,6 +14,7 @@ from recrawl.transforms.history.urls import draw, shard_range
 
 WEEK = timedelta(days=7)
 FRESHNESS_URLS = 3_000
+ALL_BUT = timedelta(hours=1)  # a day that ends this soon counts as whole
 
 
 @dataclass(frozen=True)
@@ -123,5 +124,6 @@ def freshness(snapshot: Snapshot, days: pl.DataFrame) -> Trend:
         .group_by(day=col("midnight").dt.date())
         .agg(col("value").sum(), fresh=(col("fresh") * col("value")).sum())
     )
-    # A day that has hardly begun shows only the hours before the crawl, or just after it.
-    return ratio(sums.filter(col("value") >= col("value").median() / 2).sort("day"), "fresh", "value")
+    # Part of a day shows only the hours before the crawl, or just after it.
+    whole = (col("value") >= col("value").median() / 2) & ((col("day") < (end + ALL_BUT).date()) | (pl.len() == 1))
+    return ratio(sums.filter(whole).sort("day"), "fresh", "value")
