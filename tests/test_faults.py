@@ -92,7 +92,7 @@ def evening(tmp_path_factory):
     """A home with a plan, whose new logs will tip it into compaction; and what a clean night makes of it."""
     folder = tmp_path_factory.mktemp("evening")
     root = new_home(folder / "home", OLD_DAYS, SMALL_SHARDS, URLS)
-    with mock.patch("recrawl.steps.ingest._FEW_FILES", len(OLD_DAYS)):  # a part for each, as nights would leave
+    with mock.patch("recrawl.steps.bundling._FEW_FILES", len(OLD_DAYS)):  # a part for each, as nights would leave
         ingest(Home.open(root), ["logs"], nightly=True)
     make_plan(Home.open(root), Request(as_of=START.replace(day=len(OLD_DAYS) + 1)))
     write_logs(root / "logs", NEW_DAYS, URLS)

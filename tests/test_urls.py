@@ -42,7 +42,9 @@ def test_the_quick_path_agrees_with_the_parser_and_one_pass_is_enough(spelling):
 
 def test_keys_do_not_depend_on_any_library():
     url = "https://a.example/"
-    assert identify(pl.Series([url]))["key"][0] == int.from_bytes(hashlib.md5(url.encode()).digest()[8:], "little")
+    for many in (1, 5000):
+        keys = identify(pl.Series([url, None] * many))["key"]
+        assert set(keys) == {None, int.from_bytes(hashlib.md5(url.encode()).digest()[8:], "little")}
 
 
 def test_shards_cover_all_keys_once():
@@ -57,8 +59,8 @@ def test_page_types_from_the_shape_of_the_path():
     assert paths.select(path_shape(pl.col("url"))).to_series().to_list() == list(shapes.values())
 
 
-def test_remembered_keys_are_the_right_ones_however_crowded_the_slots(monkeypatch):
-    monkeypatch.setattr(Identifier, "SLOTS", 64)
+def test_remembered_keys_are_the_right_ones_however_few_it_can_hold(monkeypatch):
+    monkeypatch.setattr(Identifier, "MOST", 64)
     monkeypatch.setattr(Identifier, "WORTHWHILE", 1)
     spellings = pl.Series([None, "", "no URL", "HTTP://A.example/0", *(f"http://a.example/{n}" for n in range(200))])
     remembering = Identifier()

@@ -5,6 +5,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import partial
 from typing import NamedTuple, ParamSpec, Protocol, TypeVar
 
@@ -16,6 +17,7 @@ from recrawl.tables import PLAN, Table
 from recrawl.transforms import schemas
 from recrawl.transforms.cycle import Cycle
 from recrawl.transforms.health import bills, doings, hashing, hosts, incidents, prices, stand_ins, validators
+from recrawl.transforms.health.activity import Activity
 from recrawl.transforms.history import fold as folds
 from recrawl.transforms.history import followup, pages, redirects
 from recrawl.transforms.history.fold_fetches import Folded, without_flips
@@ -101,11 +103,23 @@ def fold(
     return folded
 
 
+def rewind(state: State, until: datetime, recall: folds.Recall, settings: Settings, past_of: folds.PastOf) -> Folded:
+    """The state as it was at a time, and the activity to take off. Only URLs with later rows are folded again."""
+    keys = state.urls.filter(folds.goes_past(until))["key"]
+    if keys.is_empty():
+        return Folded(state)
+    rows = {name: recall(name, keys, None) for name in schemas.KEYED}
+    before = {name: each.filter(folds.up_to(name, until)) for name, each in rows.items()}
+    then = fold(past_of(keys).state, before, recall, settings).state
+    since = fold(then, {"fetches": rows["fetches"].filter(~folds.up_to("fetches", until))}, recall, settings)
+    return Folded(state.replacing(keys, then), folds.undone(since.activity))
+
+
 def fit(
     shards: Shards,
     settings: Settings,
     cycle: Cycle,
-    activity: pl.DataFrame,
+    activity: Activity,
     reads: pl.DataFrame,
     sources: Callable[[pl.DataFrame], pl.DataFrame],
 ) -> tuple[Fit, Shard]:
@@ -127,10 +141,10 @@ def fit(
         edges.filter(~incidents.excused(edges, outages)) if edges.height else edges, passed
     )
     tally = hosts.with_targets(tally, targets)
-    verdicts = validators.verdicts(activity).join(prices.of_failures(activity), on="host", how="left")
+    verdicts = validators.verdicts(activity).join(activity.map(prices.of_failures), on="host", how="left")
     assessed = hosts.assess(tally, outages, verdicts, reads["source"], settings, cycle)
     plans, reporting = followup.add_up(followed)
-    health = Health(hosts.with_silence(assessed, reporting), outages, found, validators.rulings(activity), unhashed)
+    health = Health(hosts.with_silence(assessed, reporting), outages, found, activity.map(validators.rulings), unhashed)
 
     model = shards.once("fit", fitting.fit, _history(sample, health, passed, reads), cycle.as_of, cycle.length)
     return Fit(health, groups, targets, passed, plans, reporting, reads, sources(model.sources), model), sample
@@ -190,20 +204,25 @@ def score_sample(sample: Shard, fit: Fit, settings: Settings, cycle: Cycle, budg
 
 
 def afford(
-    sample: pl.DataFrame,
+    weighted: Callable[[], pl.DataFrame],
     fit: Fit,
-    activity: pl.DataFrame,
+    activity: Activity,
     settings: Settings,
     cycle: Cycle,
     budget: Budget,
     spent: float = 0,
     in_flight: float = 0,
 ) -> allowance.Afforded:
-    """This cycle's budget under an allowance or a target. `in_flight` is what was planned and is not in the log yet."""
-    used = 0.0
+    """This cycle's budget. Only an allowance or a target calls for the `weighted` scores of the sample.
+
+    `in_flight` is what was planned and is not in the log yet.
+    """
+    if not budget.period and not settings.target:
+        return allowance.Afforded(budget, budget.amount)
+    sample, used = weighted(), 0.0
     if budget.period:
         start, _ = allowance.period_of(cycle.as_of, budget.period, settings.first_day)
-        used = allowance.spent_since(start, activity, fit.reads, budget, settings) + in_flight
+        used = allowance.spent_since(start, activity.days, fit.reads, budget, settings) + in_flight
     paid = spent + bills.polling_spend(fit.reads, budget.unit, settings, cycle)
     market = _market(reading.gains(sample, cycle.length), fit, settings, cycle, budget)
     return allowance.afford(sample, market, budget, used, paid, settings, cycle)

@@ -1,6 +1,6 @@
 """Sequential logic over rows sorted by URL, without a loop or a window function."""
 
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import polars as pl
@@ -31,10 +31,19 @@ class Runs:
 
     def previous(self, mask: Mask) -> Rows:
         """For each row, the nearest earlier row of its run that is in the mask."""
-        found = np.full(len(mask), -1, dtype=np.int32)
-        np.maximum.accumulate(np.where(mask[:-1], self._row[:-1], -1), out=found[1:])
-        found[found < self._start] = -1
-        return found
+        found = np.zeros(len(mask), dtype=np.int32)
+        if not self._single:
+            np.maximum.accumulate(self._row[1:] * mask[:-1], out=found[1:])
+            found *= found > self._start
+        return found - 1
+
+    def carried(self, values: NDArray[_Item], mask: Mask, initial: NDArray[_Item]) -> NDArray[_Item]:
+        """For each row, the value at `previous`, or else its run's initial one."""
+        if self._single:
+            return initial
+        held, begins = np.roll(values, 1), np.roll(mask, 1) | self.opens
+        held[self.first] = initial
+        return held.take(np.maximum.accumulate(self._row * begins))
 
     def last_of(self, mask: Mask) -> Rows:
         """For each run, its last row in the mask."""
@@ -42,14 +51,16 @@ class Runs:
             return np.full(len(self.first), -1, dtype=np.int32)
         if mask[self.last].all():
             return self.last
-        rows = np.where(mask, self._row, -1)
-        return rows if self._single else np.maximum.reduceat(rows, self.first)
+        rows = (self._row + 1) * mask  # a product has no branch to mispredict
+        return (rows if self._single else np.maximum.reduceat(rows, self.first)) - 1
 
     def after(self, rows: Rows) -> Mask:
         """The rows that follow the given one in each run."""
         return self._row > self.spread(rows)
 
     def count(self, mask: Mask) -> Rows:
+        if not mask.any():
+            return np.zeros(len(self.first), dtype=np.int32)
         return mask.astype(np.int32) if self._single else np.add.reduceat(mask, self.first, dtype=np.int32)
 
     def total(self, values: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -57,6 +68,8 @@ class Runs:
 
     def count_before(self, mask: Mask) -> Rows:
         """For each row, how many earlier rows of its run are in the mask."""
+        if self._single:
+            return np.zeros(len(mask), dtype=np.int32)
         running = np.cumsum(mask, dtype=np.int32) - mask
         return running - self.spread(running[self.first])
 
@@ -73,6 +86,38 @@ def as_before(*columns: str | pl.Expr) -> pl.Expr:
     """Whether a row has the same values as the one above it."""
     values = (pl.col(each) if isinstance(each, str) else each for each in columns)
     return pl.all_horizontal(each.eq_missing(each.shift()) for each in values)
+
+
+def grouped(rows: pl.DataFrame) -> tuple[pl.DataFrame, NDArray[np.intp]]:
+    """The distinct rows, and which of them each row is. Quick for columns of flags, enums, days and small numbers."""
+    code, size = np.zeros(rows.height, dtype=np.uint32), 1
+    for column in sorted(rows, key=lambda each: each.dtype != pl.Boolean):
+        if column.null_count() == rows.height:
+            continue
+        values = column.cast(pl.UInt8) if column.dtype == pl.Boolean else column.to_physical()
+        low, high = cast(int, values.min()), cast(int, values.max()) + column.has_nulls()
+        if low < high:
+            if size * (high - low + 1) > 4 * rows.height:
+                code, size = _renumbered(code, size)
+            size *= high - low + 1
+            code = code.astype(np.uint32 if size < 2**32 else np.uint64, copy=False)
+            code = code * (high - low + 1) + (values.fill_null(high).to_numpy() - low).astype(code.dtype)
+    code, size = _renumbered(code, size)
+    group, example = code.astype(np.intp), np.empty(size, dtype=np.uint32)
+    example[group] = np.arange(rows.height, dtype=np.uint32)
+    return rows[example], group
+
+
+def _renumbered(code: NDArray[Any], size: int) -> tuple[NDArray[np.uint32], int]:
+    """Codes below `size`, with no gaps between them, and how many there then are."""
+    if size > 16 * len(code):
+        distinct, places = np.unique(code, return_inverse=True)
+        return places.astype(np.uint32), len(distinct)
+    used = np.zeros(size, dtype=bool)
+    used[code] = True
+    present, numbers = np.flatnonzero(used), np.empty(size, dtype=np.uint32)
+    numbers[present] = np.arange(len(present))
+    return numbers.take(code), len(present)
 
 
 def pick(values: pl.Series, rows: Rows, otherwise: pl.Series | None = None) -> pl.Series:

@@ -23,6 +23,8 @@ STORED: dict[Table, pl.Schema] = {
     "reads": schema_of({**READS, "row_id": pl.Int64}),
 }
 KEYED: tuple[Table, ...] = ("fetches", "pages", "signals")
+# One row: a URL that has been fetched. Its fetches need not repeat it.
+ADDRESSES = _row(key=KEY, url=TEXT)
 # One row: a stored fetch that another row also tells of.
 REPEATS = schema_of({"row_id": pl.Int64})
 # One row: a visit of a published plan. Its time is up at `due_at`. It is `unheard` if its host was silent at the time.

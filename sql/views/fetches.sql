@@ -14,9 +14,19 @@ judged AS (
     GROUP BY row_id
 ),
 
+-- Most rows leave their URL to `addresses`. As a union, a query for one URL reads only the rows of its key.
+spelt AS (
+    FROM recrawl_committed('record/fetches') WHERE url IS NOT NULL
+    UNION ALL
+    SELECT stored.* REPLACE (addresses.url AS url)
+    FROM recrawl_committed('record/fetches') AS stored
+    JOIN recrawl_committed('record/addresses') AS addresses USING (key)
+    WHERE stored.url IS NULL
+),
+
 logged AS (
     SELECT *, split_part(url, '/', 3) AS host
-    FROM recrawl_committed('record/fetches')
+    FROM spelt
     ANTI JOIN recrawl_committed('derived/repeats') USING (row_id)
 )
 

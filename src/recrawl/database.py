@@ -1,17 +1,21 @@
 """DuckDB in memory, set so that it downloads nothing."""
 
 from functools import cache
+from typing import TYPE_CHECKING
 
-import duckdb
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 
-def connect() -> duckdb.DuckDBPyConnection:
+def connect() -> "DuckDBPyConnection":
+    import duckdb  # here, since `plan` and `explain` do without it
+
     return duckdb.connect(config={"autoinstall_known_extensions": False})
 
 
 _shared = cache(connect)
 
 
-def cursor() -> duckdb.DuckDBPyConnection:
+def cursor() -> "DuckDBPyConnection":
     """For a short query. It is far quicker to open than a database of its own."""
     return _shared().cursor()

@@ -20,14 +20,15 @@ from recrawl.sources.schedule import sources_of
 from recrawl.tables import REJECTS, TIME_COLUMN, URL_STATS, Batch, Table, schema_of
 from recrawl.transforms import pipeline, tuning
 from recrawl.transforms.cycle import Cycle, in_utc
+from recrawl.transforms.health.activity import Activity
 from recrawl.transforms.history import fold
 from recrawl.transforms.history.pages import describe
-from recrawl.transforms.history.state import State, among
+from recrawl.transforms.history.past import Past
+from recrawl.transforms.history.state import State, add_up, among
 from recrawl.transforms.history.thinning import reads_of
 from recrawl.transforms.pipeline import Fit, Shard
 from recrawl.transforms.plan import scores
-from recrawl.transforms.plan.allowance import Afforded
-from recrawl.transforms.schemas import ACTIVITY, AWAITED, KEYED, ROW_BITS, STORED
+from recrawl.transforms.schemas import ACTIVITY, AWAITED, ROW_BITS, STORED
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -85,10 +86,8 @@ class Planner:
         """The plan table for the cycle that starts at `as_of` (default: now). `budget` defaults to the setting."""
         settings, given = self._settings, self._settings.spending(budget)
         shards, fit, sample, cycle, activity = self._fit(as_of)
-        afforded = Afforded(given, given.amount)
-        if given.period or settings.target:
-            weighted = pipeline.score_sample(sample, fit, settings, cycle, given)
-            afforded = pipeline.afford(weighted, fit, activity, settings, cycle, given)
+        weighted = partial(pipeline.score_sample, sample, fit, settings, cycle, given)
+        afforded = pipeline.afford(weighted, fit, activity, settings, cycle, given)
         made, _ = pipeline.plan(shards, fit, settings, cycle, afforded, lambda _, offer: (offer, None))
         for warning in (check.message for check in abridged([*afforded.checks, *made.checks])):
             if warning not in self._warned:
@@ -102,18 +101,18 @@ class Planner:
         given, prices = Budget(0), {}
         if budget is not None or settings.budget or settings.target:
             given = settings.spending(budget)
-            weighted, steady = pipeline.score_sample(sample, fit, settings, cycle, given), given.amount
-            if given.period or settings.target:
-                steady = pipeline.afford(weighted, fit, activity, settings, cycle, given).steady
+            weighted = pipeline.score_sample(sample, fit, settings, cycle, given)
+            steady = pipeline.afford(lambda: weighted, fit, activity, settings, cycle, given).steady
             prices = scores.clearing_prices(weighted, steady, settings.policy, cycle.length)
         scored = pipeline.score(shards.shard, fit, settings, cycle, given)
         scored = scores.with_revisits(scored, prices, settings.policy, cycle.length)
         return scored.select(URL_STATS.names()).cast(URL_STATS).sort("url")
 
-    def _fit(self, as_of: date | str | None) -> tuple[_InMemory, Fit, Shard, Cycle, pl.DataFrame]:
+    def _fit(self, as_of: date | str | None) -> tuple[_InMemory, Fit, Shard, Cycle, Activity]:
         cycle = Cycle(in_utc(as_time(as_of) or datetime.now(UTC)), self._settings.cycle)
-        state, activity = self._state_at(cycle.as_of)
-        activity = activity.filter(pl.col("day") >= pl.col("day").max() - tuning.ACTIVITY_WINDOW)
+        state, later, *_ = pipeline.rewind(self._state, cycle.as_of, self._recall, self._settings, lambda _: Past())
+        days = add_up([self._activity, later]) if later.height else self._activity
+        activity = Activity.of(days.filter(pl.col("day") >= pl.col("day").max() - tuning.ACTIVITY_WINDOW))
         reads = fold.distinct_reads(self._record["reads"].filter(pl.col("read_at") <= cycle.as_of))
         shards = self._shards(state)
         sources = partial(
@@ -123,17 +122,6 @@ class Planner:
 
     def _shards(self, state: State) -> _InMemory:
         return _InMemory(Shard(state, describe(state, self._settings), AWAITED.to_frame()))
-
-    def _state_at(self, as_of: datetime) -> tuple[State, pl.DataFrame]:
-        newest = self._state.urls.select(pl.max_horizontal("last_fetched_at", "signalled_at").max()).item()
-        if newest is None or newest <= as_of:
-            return self._state, self._activity
-        known = {
-            table: self._record[table].filter(pl.col(TIME_COLUMN[table]) <= as_of if table in TIME_COLUMN else True)
-            for table in KEYED
-        }
-        folded = pipeline.fold(State(), known, self._recall, self._settings)
-        return folded.state, folded.activity
 
     def _recall(self, table: Table, keys: pl.Series, since: datetime | None) -> pl.DataFrame:
         return self._record[table].filter(among(keys), pl.col(TIME_COLUMN[table]) >= since if since else True)

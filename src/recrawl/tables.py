@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from functools import cache
+from typing import Any, Literal
 
 import polars as pl
 
@@ -11,9 +12,26 @@ RAW_BYTES = "raw-bytes"  # the `extractor` of a hash that covers a whole body
 MAX_FIELD_CHARS, MAX_FIELDS_CHARS = 256, 16_384  # of one tracked value, and of a logged object of them
 
 
+class _Schema(pl.Schema):
+    def to_frame(self, *, eager: bool = True) -> Any:
+        """Polars takes milliseconds to make an empty frame of many columns, and a small plan needs dozens."""
+        frame = _empty(tuple(self.items())).clone()
+        return frame if eager else frame.lazy()
+
+
+@cache
+def _empty(columns: tuple[tuple[str, pl.DataType], ...]) -> pl.DataFrame:
+    return pl.DataFrame(schema=dict(columns))
+
+
+@cache
+def null(name: str, dtype: pl.DataType) -> pl.Expr:
+    return pl.lit(None, dtype).alias(name)
+
+
 def schema_of(columns: Mapping[str, pl.DataType | type[pl.DataType]]) -> pl.Schema:
     """`pl.Schema`, typed so that mypy takes classes and instances in one dict."""
-    return pl.Schema(columns)
+    return _Schema(columns)
 
 
 FETCHES = schema_of(
@@ -216,5 +234,5 @@ class Batch:
 def complete(rows: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
     """The rows with exactly the schema's columns, in its order; those that they lack are null."""
     have = set(rows.columns)
-    lacking = [pl.lit(None, dtype).alias(name) for name, dtype in schema.items() if name not in have]
+    lacking = [null(name, dtype) for name, dtype in schema.items() if name not in have]
     return rows.with_columns(lacking).select(schema.names())

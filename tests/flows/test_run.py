@@ -49,7 +49,7 @@ def test_a_run_is_a_task_per_step_and_says_what_plan_says(api, cli, tmp_path):
     assert shards > 1
     once = ["lock", "ingest pages", "ingest fetches", "ingest journal", "plan", "prepare", "fit", "select", "publish"]
     by_shard = ["fold", "compare", "judge", "number", "count", "sample", "score"]
-    assert names == Counter([*once, "report", *by_shard * shards])
+    assert names == Counter([*once, "add up", "report", *by_shard * shards])
     artifact = httpx.get(f"{api}/artifacts/recrawl-plan/latest").json()
     assert artifact["flow_run_id"] == run["id"]
     assert f"Planned {BUDGET} visits" in artifact["data"] and "\n    error: not ingested" in artifact["data"]

@@ -15,9 +15,10 @@ from recrawl.errors import TransientError
 from recrawl.home import views
 from recrawl.home.folder import Home
 from recrawl.home.parts import STATE
-from recrawl.steps import folding, repair, upkeep
+from recrawl.steps import activity, folding, repair, upkeep
 from recrawl.steps.forget import forget
 from recrawl.steps.ingest import ingest
+from recrawl.steps.planning import Request, make_plan
 from recrawl.steps.runner import Runner
 
 PAGES = urls("a.example", 20)
@@ -83,6 +84,44 @@ def test_a_long_log_that_is_folded_an_era_at_a_time_gives_the_same_home(tmp_path
         assert_frame_equal(by_eras.plan(when, 20), whole.plan(when, 20))
     for view in ("fetches", "url_stats", "host_stats"):
         assert_frame_equal(by_eras.query(f"FROM {view} ORDER BY ALL"), whole.query(f"FROM {view} ORDER BY ALL"))
+
+
+def test_a_log_that_is_sorted_by_url_is_folded_in_eras_too(tmp_path, monkeypatch):
+    log, whole, sliced, steps = frame(daily(PAGES, 20, every=3)), Crawl(tmp_path / "a"), Crawl(tmp_path / "b"), []
+    whole.ingest(log)
+    monkeypatch.setattr(folding, "ERA_ROWS", 90)
+    monkeypatch.setattr(folding, "ERA_ROWS_A_URL", 0)
+    monkeypatch.setattr("recrawl.steps.ingest.Small.of", lambda *_: None)
+    files = [*map(sliced.write, log.sort("url", "fetched_at").iter_slices(90))]
+    ingest(sliced.home, files, runner=Runner(sliced.home.settings.compute, steps.append))
+    assert steps.count("fold") == 4
+    assert_frame_equal(sliced.plan(21, 9), whole.plan(21, 9))
+
+
+@pytest.mark.parametrize("until", [7.3, 19.5])
+def test_a_plan_takes_no_notice_of_later_rows_and_folds_only_their_urls(tmp_path, until):
+    log, homes, steps = random_log(2, rows=600), [Crawl(tmp_path / name) for name in "ab"], []
+    homes[0].ingest(log.filter(pl.col("fetched_at") <= day(until)))
+    homes[1].ingest(pl.concat([log, frame([fetch(PAGE, 9999)])]))
+    told = Runner(homes[1].home.settings.compute, steps.append)
+    plan = make_plan(homes[1].home, Request("5MB/week", day(until)), told).table
+    assert_frame_equal(plan, homes[0].plan(until, "5MB/week"))
+    assert "rewind" in steps and "fold" not in steps
+    for view in ("url_stats", "host_stats"):
+        assert_frame_equal(*(each.query(f"FROM {view} ORDER BY ALL") for each in homes))
+
+
+def test_hosts_activity_is_read_in_lots_that_fit_the_memory(tmp_path):
+    log = random_log(3, pages=900, rows=9000, hosts=300)
+    roomy, tight = Crawl(tmp_path / "a"), Crawl(tmp_path / "b", TINY_SHARDS)
+    for crawl in (roomy, tight):
+        crawl.ingest(log.head(5000))
+        crawl.ingest(log.slice(5000))
+    lots = [lot() for lot in activity.recent(tight.home.parts, Runner(tight.home.settings.compute)).lots]
+    assert len(lots) > 2 and sum(lot["host"].n_unique() for lot in lots) == 300
+    assert_frame_equal(tight.plan(21, "9MB"), roomy.plan(21, "9MB"))
+    for view in ("host_stats", "spend"):
+        assert_frame_equal(*(each.query(f"FROM {view} ORDER BY ALL") for each in (tight, roomy)))
 
 
 def test_a_file_twice_renamed_or_overlapping_adds_nothing(crawl):

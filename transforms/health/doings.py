@@ -4,14 +4,15 @@ import polars as pl
 
 from recrawl.settings import Settings
 from recrawl.transforms.cycle import Cycle
-from recrawl.transforms.health import hashing, incidents, stand_ins
+from recrawl.transforms.health import incidents, stand_ins
+from recrawl.transforms.health.activity import Activity
 
 
 def find(
     contents: pl.DataFrame,
     turns: pl.DataFrame,
     tally: pl.DataFrame,
-    activity: pl.DataFrame,
+    activity: Activity,
     settings: Settings,
     cycle: Cycle,
 ) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
@@ -19,5 +20,4 @@ def find(
     found = stand_ins.find(contents, tally, activity, settings, cycle)
     if found["passing"].any():
         turns, tally = incidents.with_stand_ins(turns, tally, stand_ins.as_turns(contents, found))
-    hashed = hashing.without(activity, hashing.days_without(activity))
-    return found, incidents.find(turns, tally, hashed, cycle), tally
+    return found, incidents.find(turns, tally, activity, cycle), tally

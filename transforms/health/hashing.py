@@ -2,11 +2,13 @@
 
 import polars as pl
 
+from recrawl.transforms.health.activity import Activity
 
-def days_without(activity: pl.DataFrame) -> pl.Series:
+
+def days_without(activity: Activity) -> pl.Series:
     """The days on which pages lacked their usual hash, and no page of any host had one."""
-    days = activity.filter(pl.col("outcome") == "unhashed")["day"].unique()
-    return days.filter(~days.is_in(activity.filter("hashed")["day"].implode())) if len(days) else days
+    days = activity.days.filter(pl.col("outcome") == "unhashed")["day"].unique()
+    return days.filter(~days.is_in(activity.days.filter("hashed")["day"].implode())) if len(days) else days
 
 
 def without(activity: pl.DataFrame, days: pl.Series) -> pl.DataFrame:

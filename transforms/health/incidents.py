@@ -10,6 +10,8 @@ import polars as pl
 from recrawl.tables import TIME
 from recrawl.transforms import tuning
 from recrawl.transforms.cycle import Cycle
+from recrawl.transforms.health import hashing
+from recrawl.transforms.health.activity import Activity
 from recrawl.transforms.health.hosts import add_tallies
 from recrawl.transforms.history.state import among
 from recrawl.transforms.schemas import AWAY, INCIDENTS, TROUBLE, VISITS
@@ -44,7 +46,7 @@ def with_stand_ins(turns: pl.DataFrame, tally: pl.DataFrame, shown: pl.DataFrame
     return pl.concat([turns, shown], how="diagonal"), mended
 
 
-def find(turns: pl.DataFrame, tally: pl.DataFrame, activity: pl.DataFrame, cycle: Cycle) -> pl.DataFrame:
+def find(turns: pl.DataFrame, tally: pl.DataFrame, activity: Activity, cycle: Cycle) -> pl.DataFrame:
     """INCIDENTS. The days of the log show past ones, and the pages' last answers show one that is going on."""
     col = pl.col
     if turns["pages"].sum() < tuning.INCIDENT_PAGES:
@@ -59,18 +61,19 @@ def find(turns: pl.DataFrame, tally: pl.DataFrame, activity: pl.DataFrame, cycle
     turns = turns.join(tally.group_by("host").agg(col("good").sum()), on="host")
     turns = turns.with_columns(own=col("cause").is_not_null() & own)
 
-    days = pl.concat(
-        [
-            _days(activity.filter(col("host").is_in(turns["host"].implode()))),
-            turns.filter("own").select("host", "day", turned=-col("pages"), good=pl.lit(0, pl.Int64)),
-        ]
-    )
+    unhashed, hosts = hashing.days_without(activity), turns["host"].unique().implode()
+    excepted = turns.filter("own").select("host", "day", turned=-col("pages"), good=pl.lit(0, pl.Int64))
+
+    def bad_days(rows: pl.DataFrame) -> pl.DataFrame:
+        days = _days(hashing.without(rows, unhashed).filter(col("host").is_in(hosts)))
+        return _bad_days(pl.concat([days, excepted.join(days, on="host", how="semi")]))
+
     bands = pl.concat(
         [turns.filter(~col("own")).select("host", "band", "since", turned="pages"), tally], how="diagonal"
     )
     bands = bands.drop_nulls("band").group_by("host", "band").agg(col("turned", "good").sum(), col("since").min())
     present = _bad_runs(bands.sort("host", "band").with_columns(until=cycle.now)).filter(run=0)
-    found = pl.concat([_bad_days(days), present.with_columns(ongoing=True).select(INCIDENTS.names())])
+    found = pl.concat([activity.map(bad_days), present.with_columns(ongoing=True).select(INCIDENTS.names())])
     return found.sort("since", "host", "until")
 
 

@@ -10,6 +10,7 @@ from recrawl.settings import Settings
 from recrawl.tables import TIME
 from recrawl.transforms import tuning
 from recrawl.transforms.cycle import Cycle
+from recrawl.transforms.health.activity import Activity
 from recrawl.transforms.history.fold_fetches import join_versions
 from recrawl.transforms.history.state import among
 from recrawl.transforms.history.urls import draw
@@ -61,7 +62,7 @@ def weigh_contents(urls: pl.DataFrame, versions: pl.DataFrame, repeated: pl.Seri
 
 
 def find(
-    weighed: pl.DataFrame, host_tally: pl.DataFrame, activity: pl.DataFrame, settings: Settings, cycle: Cycle
+    weighed: pl.DataFrame, host_tally: pl.DataFrame, activity: Activity, settings: Settings, cycle: Cycle
 ) -> pl.DataFrame:
     if weighed.is_empty():
         return STAND_INS.to_frame()
@@ -80,7 +81,8 @@ def find(
         on=["host", "content"],
         how="left",
     )
-    visits = activity.filter(col("outcome").is_in(VISITS)).group_by("host", "day").agg(visits=col("fetches").sum())
+    theirs = col("outcome").is_in(VISITS) & col("host").is_in(found["host"].implode())
+    visits = activity.map(lambda rows: rows.filter(theirs).group_by("host", "day").agg(visits=col("fetches").sum()))
     days = weighed.select("host", "content", "day").unique().join(visits, on=["host", "day"])
     found = found.join(days.group_by("host", "content").agg(col("visits").sum()), on=["host", "content"], how="left")
     # It passes if pages come back from it, or if it was most of what its host showed: on its days, or since.

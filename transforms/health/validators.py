@@ -1,8 +1,13 @@
 """How far each host's ETag and Last-Modified can be trusted, and what its answers weigh."""
 
+from datetime import date
+from functools import partial
+from typing import cast
+
 import polars as pl
 
 from recrawl.transforms import tuning
+from recrawl.transforms.health.activity import Activity
 from recrawl.transforms.history.fold_fetches import join_versions
 from recrawl.transforms.history.outcomes import judge
 from recrawl.transforms.history.state import State, among
@@ -35,21 +40,9 @@ _CASES = {
 _ANSWERS = {"not_modified": _outcome == "not_modified", "failure": ~_outcome.is_in([*VISITS, "skipped"])}
 
 
-def verdicts(activity: pl.DataFrame) -> pl.DataFrame:
+def verdicts(activity: Activity) -> pl.DataFrame:
     """A row per host: its verdict, which validators to send, how often they work, and the sizes of empty answers."""
-    days_ago = (pl.col("day").max() - pl.col("day")).dt.total_days()
-    # Whole numbers, so that the sums do not depend on the order of the rows.
-    weight = (1024 * 0.5 ** (days_ago / tuning.VALIDATOR_HALF_LIFE_DAYS)).cast(pl.Int64)
-    cases = activity.with_columns(weight=weight).select(
-        "host",
-        *((pl.col("weight") * pl.col("fetches") * case).alias(name) for name, case in _CASES.items()),
-        *(
-            (pl.col("weight") * pl.col(measure) * case).alias(f"{name}_{measure}")
-            for name, case in _ANSWERS.items()
-            for measure in ("bytes", "sized")
-        ),
-    )
-    hosts = cases.group_by("host").sum().with_columns(pl.exclude("host") / 1024)
+    hosts = activity.map(partial(_cases, cast(date | None, activity.days["day"].max())))
     hosts = hosts.with_columns(*_faults("etag"), *_faults("last_modified"))
 
     col = pl.col
@@ -81,6 +74,22 @@ def verdicts(activity: pl.DataFrame) -> pl.DataFrame:
         refuses_etag=col("refused") > col("not_modified") + tuning.ENOUGH_CASES,
         honour_rate=(col("not_modified") + usual) / (col("not_modified") + resent + 1),
     )
+
+
+def _cases(newest: date | None, activity: pl.DataFrame) -> pl.DataFrame:
+    days_ago = (pl.lit(newest, pl.Date) - pl.col("day")).dt.total_days()
+    # Whole numbers, so that the sums do not depend on the order of the rows.
+    weight = (1024 * 0.5 ** (days_ago / tuning.VALIDATOR_HALF_LIFE_DAYS)).cast(pl.Int64)
+    cases = activity.with_columns(weight=weight).select(
+        "host",
+        *((pl.col("weight") * pl.col("fetches") * case).alias(name) for name, case in _CASES.items()),
+        *(
+            (pl.col("weight") * pl.col(measure) * case).alias(f"{name}_{measure}")
+            for name, case in _ANSWERS.items()
+            for measure in ("bytes", "sized")
+        ),
+    )
+    return cases.group_by("host").sum().with_columns(pl.exclude("host") / 1024)
 
 
 def rulings(activity: pl.DataFrame) -> pl.DataFrame:

@@ -7,7 +7,7 @@ from typing import cast
 
 import polars as pl
 
-from recrawl.tables import FETCHES, READS, Batch, Table, complete
+from recrawl.tables import FETCHES, READS, TIME_COLUMN, Batch, Table, complete
 from recrawl.transforms import tuning
 from recrawl.transforms.history import facts
 from recrawl.transforms.history.fold_fetches import Folded, fold_fetches
@@ -46,7 +46,7 @@ def distinct_reads(reads: pl.DataFrame) -> pl.DataFrame:
 def fetches(state: State, rows: pl.DataFrame, recall: Recall, past_of: PastOf) -> Folded:
     """Set repeats aside, and start over for the URLs that have a late fetch."""
     fresh, repeats = in_order(rows)
-    undone, keys, past = ACTIVITY.to_frame(), None, Past()
+    taken_off, keys, past = ACTIVITY.to_frame(), None, Past()
     late = _late(fresh, "fetched_at", state.urls, "last_fetched_at")
     if not late.is_empty():
         # Most late rows are the overlap of two files, and need only the end of the record to be told apart.
@@ -58,15 +58,29 @@ def fetches(state: State, rows: pl.DataFrame, recall: Recall, past_of: PastOf) -
         if len(keys):
             earlier, _ = in_order(recall("fetches", keys, None))
             past = past_of(keys)
-            undone = fold_fetches(past.state, earlier).activity.with_columns(-pl.exclude(*ACTIVITY_KEYS))
+            taken_off = undone(fold_fetches(past.state, earlier).activity)
             fresh, _ = in_order(pl.concat([earlier, fresh]))
             state = past.resumed(state, keys)
     folded = fold_fetches(state, fresh, keys)
     return folded._replace(
-        activity=pl.concat([folded.activity, undone]),
+        activity=pl.concat([folded.activity, taken_off]),
         repeats=repeats,
         findings=lambda: past.followed_by(folded.findings()),
     )
+
+
+def undone(activity: pl.DataFrame) -> pl.DataFrame:
+    return activity.with_columns(-pl.exclude(*ACTIVITY_KEYS))
+
+
+def up_to(table: Table, until: datetime | None) -> pl.Expr:
+    """Whether a row was known at that time. Pages have none, and always were."""
+    return pl.col(TIME_COLUMN[table]) <= until if until and table in TIME_COLUMN else pl.lit(True)
+
+
+def goes_past(until: datetime) -> pl.Expr:
+    """Whether a URL's state has rows that are later."""
+    return pl.max_horizontal("last_fetched_at", "signalled_at") > until
 
 
 def in_order(fetches: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:

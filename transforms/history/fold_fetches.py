@@ -13,10 +13,9 @@ from recrawl.transforms.history import findings, flapping, headers
 from recrawl.transforms.history.outcomes import Judged, judge, where
 from recrawl.transforms.history.state import State, among, merged
 from recrawl.transforms.history.urls import host
-from recrawl.transforms.runs import Mask, Runs, as_before, either, nulls, pick
+from recrawl.transforms.runs import Mask, Runs, as_before, either, grouped, nulls, pick
 from recrawl.transforms.schemas import (
     ACTIVITY,
-    ACTIVITY_KEYS,
     AWAY,
     FETCHED,
     FINDINGS,
@@ -26,6 +25,8 @@ from recrawl.transforms.schemas import (
     TROUBLE,
     VERSIONS,
 )
+
+DAY_US = 86_400_000_000
 
 
 class Folded(NamedTuple):
@@ -185,10 +186,10 @@ def _versions(
             "content": where(judged.hashed[first], judged.content[first]),
             "visit": (opens + earlier).astype(np.int32),
             "flip": nulls(pl.Series([False]), len(opens)),
-            "continues": judged.same[first],
         }
     )
-    versions = join_versions(merged(old.with_columns(continues=False), new))
+    continues = judged.same[first]
+    versions = merged(_prolonged(old, new.filter(continues)), new.filter(~continues))
     # A lone visit that was compared with nothing would only push evidence out of the window.
     followed = pl.col("key") == pl.col("key").shift(-1)
     unjudged = pl.col("changed").is_null() & pl.col("hint").is_null()
@@ -197,6 +198,17 @@ def _versions(
     flips = flapping.flips(versions) & ~_given(versions["flip"])
     versions = versions.with_columns(pl.col("flip").fill_null(pl.Series(flips)))
     return versions.filter(Runs(versions["key"]).tail(tuning.MAX_VERSIONS)), versions.filter(flips)
+
+
+def _prolonged(versions: pl.DataFrame, further: pl.DataFrame) -> pl.DataFrame:
+    """With the last version of some URLs ending where `further` visits to it did."""
+    if further.is_empty():
+        return versions
+    rows = np.searchsorted(versions["key"].to_numpy(), further["key"].to_numpy(), side="right") - 1
+    return versions.with_columns(
+        versions[name].scatter(rows[(given := _given(further[name]))], further[name].filter(given))
+        for name in ("last_at", "downloaded_at")
+    )
 
 
 def without_flips(versions: pl.DataFrame) -> pl.DataFrame:
@@ -223,35 +235,35 @@ def join_versions(versions: pl.DataFrame) -> pl.DataFrame:
 
 
 def _activity(fetches: pl.DataFrame, runs: Runs, judged: Judged, before: pl.DataFrame) -> pl.DataFrame:
-    # Grouping by a number is several times quicker than by the name.
     names = before["host"].unique()
-    numbers = before["host"].cast(pl.Enum(names)).to_physical()
+    hosts = runs.spread(before["host"].cast(pl.Enum(names)).to_physical().to_numpy())
     was_good = np.roll(judged.visit, 1)
     was_good[runs.first] = before["turned_at"].is_null().to_numpy()
     is_new = runs.opens & runs.spread(before["fetches"].to_numpy() == 0)
     rows = fetches.select(
         "conditional",
         pl.col("rendered").fill_null(False),
-        "bytes",
-        "credits",
-        host=pl.Series(runs.spread(numbers.to_numpy())),
-        day=pl.col("fetched_at").cast(pl.Date),
+        host=pl.Series(hosts),
+        day=pl.Series(fetches["fetched_at"].to_physical().to_numpy() // DAY_US).cast(pl.Int32).cast(pl.Date),
         outcome=judged.outcome,
         hint=judged.hint,
-        turned=pl.Series(was_good) & (judged.outcome.is_in(TROUBLE) | judged.outcome.is_in(AWAY) & pl.Series(~is_new)),
+        turned=pl.Series(was_good & (judged.is_among(TROUBLE) | judged.is_among(AWAY) & ~is_new)),
         hashed=pl.Series(judged.hashed),
         validated=pl.Series(judged.validated),
         etag_moved=judged.etag_moved,
         last_modified_moved=judged.last_modified_moved,
         billed=pl.Series(judged.billed),
     )
-    sums = rows.group_by(*ACTIVITY_KEYS).agg(
-        pl.col("bytes", "credits").sum(),
-        fetches=pl.len(),
-        sized=pl.col("bytes").count(),
-        priced=pl.col("credits").count(),
-    )
-    return sums.with_columns(host=names[sums["host"]]).select(ACTIVITY.names()).cast(ACTIVITY)
+    groups, group = grouped(rows)
+    sums: Columns = {"fetches": np.bincount(group)}
+    for amount, count in (("bytes", "sized"), ("credits", "priced")):
+        if (given := _given(fetches[amount])).any():
+            sums[amount] = np.bincount(group, fetches[amount].fill_null(0).to_numpy())
+            sums[count] = sums["fetches"] if given.all() else np.bincount(group, given)
+        else:
+            sums[amount] = sums[count] = np.zeros(groups.height)
+    groups = groups.hstack(pl.DataFrame(sums)).with_columns(host=names[groups["host"]])
+    return groups.select(ACTIVITY.names()).cast(ACTIVITY)
 
 
 def _given(values: pl.Series) -> Mask:

@@ -11,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from recrawl.transforms import tuning
-from recrawl.transforms.runs import Mask, Runs, nulls
+from recrawl.transforms.runs import Mask, Runs, either, nulls
 from recrawl.transforms.schemas import HINT, OUTCOME
 
 Tokens = NDArray[np.uint64]
@@ -41,6 +41,9 @@ class Judged:
     old_content: Tokens
     extractor: Tokens
 
+    def is_among(self, outcomes: list[str]) -> Mask:
+        return np.isin(OUTCOME.categories.to_list(), outcomes).take(self.outcome.to_physical().to_numpy())
+
 
 def judge(fetches: pl.DataFrame, runs: Runs, before: pl.DataFrame) -> Judged:
     """Judge fetches sorted by URL and time. `before` has the state of each of their URLs ahead of them."""
@@ -59,8 +62,7 @@ def judge(fetches: pl.DataFrame, runs: Runs, before: pl.DataFrame) -> Judged:
         """The value in force as each fetch was made."""
         if not tokens.any() and not initial.any():
             return tokens
-        rows = runs.previous(sets)
-        return np.where(rows >= 0, tokens[rows], runs.spread(initial))
+        return runs.carried(tokens, sets, initial)
 
     # Where a page normally has a hash, a 200 without one is a captcha or the like, until that has become normal.
     download, resumed = hashed.copy(), np.zeros(len(ok), dtype=bool)
@@ -153,8 +155,7 @@ def skipped() -> pl.Expr:
 
 def where(known: Mask, values: NDArray[np.generic]) -> pl.Series:
     """The values, with null where they are not known."""
-    series = pl.Series(values)
-    return series.zip_with(pl.Series(known), nulls(series, 1))
+    return either(known, series := pl.Series(values), nulls(series, len(series)))
 
 
 def _tokens(text: pl.Series) -> Tokens:
@@ -170,5 +171,10 @@ def _opaque(etag: pl.Series) -> pl.Series:
 
 
 def _first_that_holds(kinds: pl.Enum, **masks: Mask) -> pl.Series:
-    codes = np.select(list(masks.values()), np.arange(len(masks), dtype=np.uint8), len(masks))
-    return pl.Series([*masks, None], dtype=kinds)[codes.astype(np.uint32)]
+    names = kinds.categories.to_list()
+    codes = np.zeros(len(next(iter(masks.values()))), dtype=np.uint8)
+    open_ = np.ones(len(codes), dtype=bool)
+    for name, mask in masks.items():
+        codes += (mask & open_).view(np.uint8) * np.uint8(names.index(name))
+        open_ &= ~mask
+    return where(~open_, codes).cat.to(kinds)

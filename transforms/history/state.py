@@ -8,13 +8,15 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from recrawl.tables import complete
+from recrawl.tables import complete, null
 from recrawl.transforms.history.urls import host, path_shape
 from recrawl.transforms.schemas import ACTIVITY, ACTIVITY_KEYS, COUNTERS, FACTS, RECENT_SIGNALS, URLS, VERSIONS
 
 # State is rebuilt when this differs: with new columns, or in a Polars whose hash, which contents are kept as, differs.
-STATE_VERSION = f"5-{pl.Series([str((URLS, VERSIONS, RECENT_SIGNALS, FACTS, ACTIVITY))]).hash()[0]:x}"
+STATE_VERSION = f"6-{pl.Series([str((URLS, VERSIONS, RECENT_SIGNALS, FACTS, ACTIVITY))]).hash()[0]:x}"
+_FEW_RUNS = 64  # of sorted keys, which NumPy's stable sort merges quickly
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,11 @@ class State:
         )
         return replace(self, urls=merged(self.urls, complete(new.sort("key"), URLS)))
 
+    def replacing(self, keys: pl.Series, other: "State") -> "State":
+        """With what the other has, if anything, in place of those URLs."""
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return State(*(merged(own.filter(~among(keys)), theirs) for own, theirs in pairs))
+
 
 def among(keys: pl.Series) -> pl.Expr:
     return pl.col("key").is_in(keys.implode())
@@ -54,8 +61,26 @@ def merged(first: pl.DataFrame, second: pl.DataFrame) -> pl.DataFrame:
 
 
 def by_key(rows: pl.DataFrame) -> pl.DataFrame:
-    """A stable sort by key. NumPy's merges runs that are sorted already, which is what most rows here come in."""
-    return rows.rechunk()[np.argsort(rows["key"].to_numpy(), kind="stable").astype(np.uint32)]
+    keys = rows["key"].to_numpy()
+    return rows.rechunk() if (keys[1:] >= keys[:-1]).all() else gathered(rows, key_order(keys))
+
+
+def gathered(rows: pl.DataFrame, numbers: NDArray[np.uint32]) -> pl.DataFrame:
+    """`rows[numbers]`, with no time spent on the columns that are blank."""
+    blank = {each.name: null(each.name, each.dtype) for each in rows if each.null_count() == len(each) > 0}
+    return rows.drop(blank).rechunk()[numbers].select(blank.get(name, name) for name in rows.columns)
+
+
+def key_order(keys: NDArray[np.uint64]) -> NDArray[np.uint32]:
+    """A stable argsort. Sorting numbers is several times quicker, so each row's number rides in its key's last bits."""
+    if np.count_nonzero(keys[1:] < keys[:-1]) > _FEW_RUNS:
+        bits = np.uint64(len(keys).bit_length())
+        packed = keys >> bits << bits | np.arange(len(keys), dtype=np.uint64)
+        packed.sort()
+        order = (packed & ((np.uint64(1) << bits) - np.uint64(1))).astype(np.uint32)
+        if ((ordered := keys[order])[1:] >= ordered[:-1]).all():  # else two keys differ only in those bits
+            return order
+    return np.argsort(keys, kind="stable").astype(np.uint32)
 
 
 def add_up(activity: list[pl.DataFrame]) -> pl.DataFrame:

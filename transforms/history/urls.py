@@ -1,5 +1,6 @@
 """URL identity: when two spellings are one page, and the key and shard that follow from it."""
 
+import hashlib
 import re
 
 import ada_url
@@ -11,6 +12,7 @@ from recrawl import database
 from recrawl.settings.base import HOST
 
 MAX_URL_CHARS = 8192
+_MANY_URLS = 2000  # below which DuckDB takes longer to call than to work
 
 # URLs that `canonical` would return as they are. Nearly all of a log matches, and skips the parser.
 _RESERVED_ESCAPE = "%(?:[0189A-F][0-9A-F]|2[0-9A-CF]|3[A-F]|40|5[B-E]|60|7[B-DF])"
@@ -52,10 +54,17 @@ def identify(urls: pl.Series) -> pl.DataFrame:
     odd = frame.filter(~plain).to_series().unique()
     if len(odd):
         frame = frame.select(pl.col("url").replace(odd, pl.Series(map(canonical, odd), dtype=pl.String)))
-    # MD5 because keys are stored: the libraries' own hashes change between versions.
+    return frame.with_columns(key=_keys(frame["url"]))
+
+
+def _keys(urls: pl.Series) -> pl.Series:
+    """Half of an MD5, because keys are stored: the libraries' own hashes change between versions."""
+    if len(urls) < _MANY_URLS:
+        halves = (url and int.from_bytes(hashlib.md5(url.encode()).digest()[8:], "little") for url in urls)
+        return pl.Series(halves, dtype=pl.UInt64)
     with database.cursor() as db:
-        keys = db.from_arrow(frame.to_arrow()).project("(md5_number(url) >> 64)::UBIGINT AS key").pl()
-    return frame.with_columns(keys.to_series())
+        keys: pl.DataFrame = db.from_arrow(urls.to_frame().to_arrow()).project("(md5_number(url) >> 64)::UBIGINT").pl()
+    return keys.to_series()
 
 
 def host(url: pl.Expr) -> pl.Expr:

@@ -22,12 +22,13 @@ class Cells:
         """`start` and `end` are counted in cells."""
         places = np.stack([start, end])
         whole = np.floor(places)
-        laps, cell = np.divmod(whole.astype(np.int64), shape[1])
-        return cls(shape, row, (laps[1] - laps[0]).astype(np.float64), row * shape[1] + cell, places - whole)
+        laps = np.floor(whole / shape[1])
+        cell = (whole - laps * shape[1]).astype(np.int64)
+        return cls(shape, row, laps[1] - laps[0], row * shape[1] + cell, places - whole)
 
-    def total(self, values: Floats) -> Floats:
-        """For each span, the values of the cells that it covers, or its share of them."""
-        through = values.cumsum(axis=1)
+    def total(self, values: Floats, through: Floats | None = None) -> Floats:
+        """For each span, the values of the cells that it covers, or its share of them. `through` is their cumsum."""
+        through = values.cumsum(axis=1) if through is None else through
         start, end = through.take(self.cell) - (1 - self.share) * values.take(self.cell)
         return np.asarray(end - start + self.laps * through[:, -1].take(self.row)).clip(0)
 

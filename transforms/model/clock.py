@@ -7,6 +7,7 @@ and the hosts that are too small to tell share one clock.
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cached_property
 
 import numpy as np
 
@@ -36,13 +37,19 @@ class Clocks:
 
     def elapsed(self, spans: Spans, group: Ints) -> Floats:
         """The length of each span on its clock. `group` is each URL's."""
-        if len(self.pace) == 1:
+        if len(self.pace) == 1 or not len(spans):
             return spans.end - spans.start
         clock = self.of_group[group]
         spans = hours.warped(spans, clock, self.hours, self.phase)
         before = np.minimum(spans.end, -DAYS) - np.minimum(spans.start, -DAYS)
         cells = _cells(spans, clock, len(self.pace), self.cuts)
-        return np.asarray(before + cells.total(self.pace * _widths(self.cuts)))
+        return np.asarray(before + cells.total(*self._days))
+
+    @cached_property
+    def _days(self) -> tuple[Floats, Floats]:
+        """The days that pass on each clock in each cell, and up to its end."""
+        days = self.pace * _widths(self.cuts)
+        return days, days.cumsum(axis=1)
 
     def behind(self, cycle: timedelta) -> Floats:
         """Each group's pace over the last cycle."""

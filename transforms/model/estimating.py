@@ -7,7 +7,7 @@ import polars as pl
 
 from recrawl.transforms import tuning
 from recrawl.transforms.model import grid
-from recrawl.transforms.model.curves import harmonic, keep_days, two_or_more
+from recrawl.transforms.model.curves import harmonic, keep_days, one_or_more, two_or_more
 from recrawl.transforms.model.evidence import Evidence, best
 from recrawl.transforms.model.fitting import Model
 from recrawl.transforms.model.history import History
@@ -15,17 +15,24 @@ from recrawl.transforms.model.signals import MASS, NO_SIGNAL, WORDS, Entries
 from recrawl.transforms.model.spans import Floats, Ints, Spans, Visits, sums
 from recrawl.transforms.model.trust import Signals
 
-BLOCK_URLS = 32_768  # so that their beliefs stay in the processor's cache
+BLOCK_URLS = 16_384  # so that their beliefs stay in the processor's cache
 
 
 def estimate(history: History, model: Model, as_of: datetime, cycle: timedelta) -> pl.DataFrame:
     """A row for each row of `history.urls`, which depends on that URL and the model alone."""
-    return pl.concat(_estimate(some, model, as_of, cycle) for some in history.split(BLOCK_URLS)).rechunk()
-
-
-def _estimate(history: History, model: Model, as_of: datetime, cycle: timedelta) -> pl.DataFrame:
-    rates, visits = grid.rates(cycle), Visits.of(history, as_of)
     group = model.groups.find(history.urls)
+    groups = np.split(group, range(BLOCK_URLS, len(group), BLOCK_URLS))
+    blocks = zip(history.split(BLOCK_URLS), groups, strict=True)
+    rows = pl.concat(_estimate(*block, model, as_of, cycle) for block in blocks)
+    of_groups = {
+        "peer_rate": grid.mean_rate(grid.rates(cycle), model.priors, cycle),
+        "last_pace": model.clocks.behind(cycle),
+    }
+    return rows.rechunk().with_columns(pl.Series(name, each[group], pl.Float64) for name, each in of_groups.items())
+
+
+def _estimate(history: History, group: Ints, model: Model, as_of: datetime, cycle: timedelta) -> pl.DataFrame:
+    rates, visits = grid.rates(cycle), Visits.of(history, as_of)
     host, waiting = model.groups.host[group], visits.waiting
     signals = Signals.of(Entries.of(history, visits, model.reads, as_of), visits, model.trust)
     evidence = Evidence(rates, host, group, visits, signals, model.clocks, model.youth, model.trust)
@@ -59,14 +66,12 @@ def _estimate(history: History, model: Model, as_of: datetime, cycle: timedelta)
         "rate_low": np.minimum(low, rate),
         "rate_high": np.maximum(high, rate),
         "hazard": hazard,
-        "p_changed": np.where(visits.visited, grid.total(belief * -np.expm1(-hazards)).clip(0, 1), 1),
+        "p_changed": np.where(visits.visited, grid.total(belief * one_or_more(hazards)).clip(0, 1), 1),
         "freshness_gain": harmonic(hazard) / rate_ahead * keep_days(rate_ahead, cycle),
         "changes_gain": grid.total(belief * two_or_more(hazards)),
-        "peer_rate": grid.mean_rate(rates, model.priors, cycle)[group],
         "size_factor": np.exp(grid.total((belief - unsized) * np.log(rates))),
         "site_pace": (elapsed + 1e-9) / (1e-9 - waiting.start),
         "site_pace_ahead": pace_ahead,
-        "last_pace": model.clocks.behind(cycle)[group],
         "silent_hazard": silent,
         "young_hazard": young,
         "signal_hazard": signalled,

@@ -8,6 +8,7 @@ import numpy as np
 from recrawl.transforms import tuning
 from recrawl.transforms.model import grid
 from recrawl.transforms.model.clock import Clocks
+from recrawl.transforms.model.curves import one_or_more
 from recrawl.transforms.model.signals import EDITS, MASS
 from recrawl.transforms.model.spans import SECOND, Flags, Floats, Ints, Spans, Visits, firsts, sums
 from recrawl.transforms.model.trust import SURE, Coverage, Signals, Trust, hazard
@@ -90,7 +91,7 @@ class Evidence:
             hazards = self.rates * silent_days[rows] + young[rows]
             if len(coverage.row):
                 hazards += moves.take(move[rows], axis=1)
-            result[:, : len(rows)] += np.log(-np.expm1(-hazards)) * visits.changed_weight[rows]
+            result[:, : len(rows)] += np.log(one_or_more(hazards)) * visits.changed_weight[rows]
         place = np.empty_like(busiest)
         place[busiest] = np.arange(len(busiest))
         return result.take(place, axis=1)
@@ -121,7 +122,7 @@ class Evidence:
         count, each_took, still = (each[self.lead].astype(np.float32) for each in (count, each_took, still))
         per_day = (trust.recall * self.rates + trust.false_per_day + 1e-9).astype(np.float32)
         per_day = per_day.take(entries.source[self.lead], axis=1)
-        return np.asarray(np.log(-np.expm1(-per_day * each_took)) * count - per_day * still)
+        return np.asarray(np.log(one_or_more(per_day * each_took)) * count - per_day * still)
 
     def precision(self, rate: Floats) -> Floats:
         """For each entry, the chance that its next move is real."""

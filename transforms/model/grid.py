@@ -6,6 +6,7 @@ from functools import reduce
 import numpy as np
 
 from recrawl.transforms import tuning
+from recrawl.transforms.model.curves import one_or_more
 from recrawl.transforms.model.spans import DAY, Floats, Ints, firsts
 
 
@@ -62,4 +63,4 @@ def mean_rate(grid: Floats, belief: Floats, cycle: timedelta) -> Floats:
     """The steady rate that is as likely to change in a short while, so a thin tail of fast rates cannot sway it."""
     typical = np.exp(total(belief * np.log(grid)))
     days = np.minimum(0.1 / typical, min(cycle / DAY, 1))
-    return np.asarray(-np.log1p(total(belief * np.expm1(-grid * days))) / days)
+    return np.asarray(-np.log1p(-total(belief * one_or_more(grid * days))) / days)

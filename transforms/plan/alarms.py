@@ -9,6 +9,7 @@ from recrawl.checks import Check
 from recrawl.settings import Settings
 from recrawl.transforms import tuning
 from recrawl.transforms.cycle import Cycle
+from recrawl.transforms.health.activity import Activity
 from recrawl.transforms.history.followup import logs_are_late
 from recrawl.words import counted
 
@@ -76,24 +77,26 @@ def about_the_sources(reads: pl.DataFrame, settings: Settings, cycle: Cycle) -> 
         yield Check("broken_source", f"{source}: not read in full: {error}", source, "error" if lasting else "warning")
 
 
-def about_the_changes(activity: pl.DataFrame, reporting: pl.DataFrame, cycle: Cycle) -> Iterator[Check]:
+def about_the_changes(activity: Activity, reporting: pl.DataFrame, cycle: Cycle) -> Iterator[Check]:
     """A day on which the share of visits that found a change left the range of the weeks before.
 
     A plan moves that share on purpose, so what the last one expected widens the range.
     """
-    col = pl.col
-    rows = activity.filter(col("outcome").is_in(["changed", "unchanged", "not_modified"]))
-    rows = rows.select("host", "day", visits="fetches", changes=col("fetches") * (col("outcome") == "changed"))
-    if rows.is_empty():
+    col, judged = pl.col, pl.col("outcome").is_in(["changed", "unchanged", "not_modified"])
+    if (days := activity.days.filter(judged)).is_empty():
         return
-    first = min((cycle.as_of - cycle.length).date(), rows.select(col("day").max()).item())
-    rows = rows.filter(col("day") >= first - tuning.USUAL_DAYS)
-    expected = reporting.select("host", "expected_share")
-    jumps = _jumps(rows, expected, col("day") >= first)
+    first = min((cycle.as_of - cycle.length).date(), days.select(col("day").max()).item())
+
+    def jumps_in(rows: pl.DataFrame, expected: pl.DataFrame) -> pl.DataFrame:
+        rows = rows.filter(judged, col("day") >= first - tuning.USUAL_DAYS)
+        rows = rows.select("host", "day", visits="fetches", changes=col("fetches") * (col("outcome") == "changed"))
+        return _jumps(rows, expected, col("day") >= first)
+
+    jumps = activity.map(lambda rows: jumps_in(rows, reporting.select("host", "expected_share"))).sort("host")
     if jumps.is_empty():  # small hosts may show together what none shows alone
         mean = (col("expected_share") * col("due").fill_null(1)).sum() / col("due").fill_null(1).sum()
         expected = reporting.drop_nulls("expected_share").select(mean.fill_nan(None), host=pl.lit(""))
-        jumps = _jumps(rows.with_columns(host=pl.lit("")), expected, col("day") >= first)
+        jumps = jumps_in(days.with_columns(host=pl.lit("")), expected)
     for host, day, visits, share, usual in jumps.rows():
         cause = "a redesign, a sale or noise in the hash" if share > usual else "a cache or a stuck extractor"
         message = (

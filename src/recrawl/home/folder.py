@@ -123,7 +123,7 @@ class Home:
                 losses.refuse([loss for loss in found if loss.part.table in RECORD])
                 for loss in found:
                     loss.path.unlink(missing_ok=True)  # once older than the commit, it would pass for whole
-            change = self._change = Change(self.root, before.model_copy(deep=True), self.settings)
+            change = self._change = Change(self.root, before.draft(), self.settings)
             try:
                 if not repairing:
                     upgrade(self.root, change.manifest, self.settings.ingest)

@@ -62,6 +62,12 @@ class Manifest(BaseModel):
             raise RecrawlError(f"{path} is damaged: restore it from a backup") from None
         raise RecrawlError(f"{path}: this home has format {fields['format']}, which needs a newer recrawl")
 
+    def draft(self) -> "Manifest":
+        """A copy to change. Parts are frozen, and too many to copy."""
+        copy = self.model_copy(update={"parts": []}).model_copy(deep=True)
+        copy.parts = list(self.parts)
+        return copy
+
     def lately_retired(self) -> dict[str, datetime]:
         return {name: at for name, at in self.retired.items() if datetime.now(UTC) - at < LONGEST_QUERY}
 

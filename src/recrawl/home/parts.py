@@ -1,6 +1,5 @@
 """The Parquet files of a home. Each is written once, under a new name, and belongs to one table."""
 
-import math
 import os
 import re
 import uuid
@@ -9,27 +8,25 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
-from itertools import pairwise
+from functools import cache
 from pathlib import Path
 
 import polars as pl
-import polars.selectors as cs
-import pyarrow as pa
-import pyarrow.parquet as pq
 from pydantic import BaseModel, ConfigDict
 
 from recrawl.storage.places import Place, listing, scan_parquet, write_whole
 from recrawl.storage.remote import Remote
-from recrawl.tables import CHECKS, HOST_STATS, PLAN, PLAN_STATS, REJECTS, SOURCE_STATS, URL_STATS, schema_of
+from recrawl.tables import CHECKS, HOST_STATS, PLAN, PLAN_STATS, REJECTS, SOURCE_STATS, URL_STATS, null, schema_of
 from recrawl.transforms import schemas
 from recrawl.transforms.history.past import Past
-from recrawl.transforms.history.state import State, among, within
+from recrawl.transforms.history.state import State, among, by_key, within
+from recrawl.transforms.runs import Runs
 from recrawl.transforms.schemas import FOLLOWUP, PLANNED, REPEATS, ROW_BITS, STORED
 
 RECORD: dict[str, pl.Schema] = {
     **{str(table): schema for table, schema in STORED.items()},
     "rejects": schema_of({**REJECTS, "row_id": pl.Int64}),
+    "addresses": schemas.ADDRESSES,
     "planned": PLANNED,
     "changes": schemas.FEED,
     "plan_stats": PLAN_STATS,
@@ -45,7 +42,8 @@ STATE = {
     "recent_signals": schemas.RECENT_SIGNALS,
     "facts": schemas.FACTS,
 }
-FOLDED = {**STATE, "activity": schemas.ACTIVITY, "repeats": REPEATS, "rulings": schemas.RULINGS}
+FOLDED = {**STATE, "repeats": REPEATS, "rulings": schemas.RULINGS}
+FOLDED |= {"activity": schema_of({**schemas.ACTIVITY, "key": pl.UInt64})}
 # The feed's own. Findings and events last only from one step of a commit to the next.
 FOLDED |= {"outcomes": schemas.OUTCOMES, "trail": schemas.FINDINGS, "verdicts": schemas.VERDICTS}
 FOLDED |= {"findings": schemas.FINDINGS, "events": schemas.EVENTS}
@@ -60,15 +58,13 @@ RESULTS = {
     "source_stats": SOURCE_STATS,
     "followup": FOLLOWUP,
 }
+_WIDER = (*RESULTS, *STATE)  # these, and the state of an earlier release, have columns beyond their schemas
 SCHEMAS = RECORD | FOLDED | RESULTS | {"plan": PLAN}
 # The state keeps these names until it is next folded, and is read until then.
 _FORMERLY = {"spells": "versions", "sightings": "recent_signals"}
 
 _TIME = {"fetches": "fetched_at", "signals": "seen_at", "reads": "read_at", "planned": "planned_at"}
 _TIME |= {"past_urls": "last_fetched_at", "changes": "seen_at"}
-# A row group has at most about this many rows, so that a lookup of one URL reads little.
-ROW_GROUP_ROWS = 16_384
-_DISTINCT = ("url", "id", "content_hash", "summary_hash", "etag")
 NAME = re.compile(r"part-[0-9a-f]{20}\.parquet")
 EMPTY = "empty.parquet"  # DuckDB cannot make a view over no files
 
@@ -94,46 +90,32 @@ def folder(root: Place, table: str) -> Place:
     return root / ("record" if table in RECORD else "derived") / table
 
 
-def on_disk(schema: pl.Schema) -> pl.Schema:
-    return schema_of({name: pl.String if dtype == pl.Enum else dtype for name, dtype in schema.items()})
+@cache
+def on_disk(table: str) -> pl.Schema:
+    return schema_of({name: pl.String if dtype == pl.Enum else dtype for name, dtype in SCHEMAS[table].items()})
 
 
 def write_part(root: Place, table: str, rows: pl.DataFrame) -> Part:
     """Write rows, in the order of their keys, as a file that the home does not hold until it is committed."""
-    keys = ALL_KEYS
-    if "key" in rows.columns and rows.height:
-        rows = rows if rows["key"].is_sorted() else rows.sort("key", maintain_order=True)
-        keys = (rows["key"][0], rows["key"][-1])
-    path = folder(root, table) / f"part-{uuid.uuid4().hex[:20]}.parquet"
-    # Keys, times and hashes shrink little, and what is written anew each night is not worth the time.
-    for_text, for_others = ("zstd", "lz4") if table in RECORD else ("lz4", "none")
-    if isinstance(root, Remote):  # where bytes are dearer than time
-        for_text = for_others = "zstd"
-    # Arrow's writer can be told which columns to spare a dictionary and statistics, which halves its time.
-    arrow = rows.with_columns(cs.enum().cast(pl.String)).to_arrow(compat_level=pl.CompatLevel.newest())
-    writer = partial(
-        pq.ParquetWriter,
-        schema=arrow.schema,
-        data_page_size=2**17,  # stays in the cache while it is compressed
-        compression={name: for_text if dtype == pl.String else for_others for name, dtype in rows.schema.items()},
-        # So that a query for one URL's fetches need not read them all.
-        bloom_filter_options={"url": {"ndv": ROW_GROUP_ROWS, "fpp": 0.02}} if table == "fetches" else None,
-        use_dictionary=[name for name, dtype in rows.schema.items() if name not in _DISTINCT and _repeats(dtype)],
-        write_statistics=[name for name in rows.columns if name in ("key", "day", "seq", _TIME.get(table))],
-    )
+    from recrawl.home import parquet  # here, since Arrow is slow to load and readers do without it
 
-    crc = 0
+    keys, blank = ALL_KEYS, [column.name for column in rows if column.null_count() == rows.height]
+    path, crc = folder(root, table) / f"part-{uuid.uuid4().hex[:20]}.parquet", 0
+    if rows.height:
+        rows = rows.drop(name for name in blank if name in SCHEMAS[table] and name != _TIME.get(table))
+    if "key" in rows.columns and rows.height:
+        rows = rows if rows["key"].is_sorted() else by_key(rows)
+        keys = (rows["key"][0], rows["key"][-1])
 
     def write(to: Path) -> None:
         nonlocal crc
-        with writer(to) as file:
-            for start, end in pairwise(_cuts(rows, keys)):
-                file.write_table(arrow.slice(start, end - start), row_group_size=2 * ROW_GROUP_ROWS)
+        # What is written anew each night is not worth compressing, unless it goes over a network.
+        compact = table in RECORD or table == "outcomes" or isinstance(root, Remote)
+        parquet.write(rows, to, compact, ordered_by=("key", "day", "seq", _TIME.get(table, "")))
         crc = checksum(to)
 
     write_whole(path, write)
     times = rows[_TIME[table]] if table in _TIME else pl.Series()
-    numbers = rows["row_id"] // 2**ROW_BITS if table in RECORD and "row_id" in rows.columns else pl.Series()
     return Part.model_validate(
         {
             "table": table,
@@ -142,32 +124,26 @@ def write_part(root: Place, table: str, rows: pl.DataFrame) -> Part:
             "keys": keys,
             "first_at": times.min(),
             "last_at": times.max(),
-            "ingests": numbers.unique().sort().to_list(),
-            "blank": [column.name for column in rows if column.null_count() == rows.height],
+            "ingests": _ingests(rows["row_id"]) if table in RECORD and "row_id" in rows.columns else (),
+            "blank": blank,
             "crc": crc,
         }
     )
 
 
-def _cuts(rows: pl.DataFrame, keys: Keys) -> list[int]:
-    """Where row groups begin and end: on the borders of shards, so that a shard reads none but its own rows."""
-    groups = rows.height // ROW_GROUP_ROWS
-    if "key" not in rows.columns or not groups:
-        return [0, rows.height]
-    width = 1 << int(math.log2((keys[1] - keys[0]) / groups + 1))
-    borders = pl.Series([*range(keys[0] // width * width, keys[1], width)], dtype=pl.UInt64)
-    return sorted({0, *rows["key"].search_sorted(borders), rows.height})
+def _ingests(row_ids: pl.Series) -> list[int]:
+    ends = {each >> ROW_BITS for each in (row_ids.min(), row_ids.max()) if isinstance(each, int)}
+    return sorted(ends if len(ends) < 2 else (row_ids // 2**ROW_BITS).unique())
 
 
 def checksum(path: Place) -> int:
     if isinstance(path, Remote):
         return zlib.crc32(path.read_bytes())
-    with pa.memory_map(str(path)) as file:
-        return zlib.crc32(file.read_buffer())
-
-
-def _repeats(dtype: pl.DataType) -> bool:
-    return dtype in (pl.String, pl.Int16, pl.Int32, pl.Enum)
+    crc = 0
+    with path.open("rb", buffering=0) as file:
+        while block := file.read(2**19):
+            crc = zlib.crc32(block, crc)
+    return crc
 
 
 @dataclass(frozen=True)
@@ -176,17 +152,39 @@ class Parts:
 
     root: Place
     parts: tuple[Part, ...]
+    addresses: tuple[Part, ...] = ()  # of the whole home, where these are only some of its files
 
     def of(self, *tables: str) -> list[Part]:
         return [part for part in self.parts if _FORMERLY.get(part.table, part.table) in tables]
 
     def only(self, parts: Iterable[Part]) -> "Parts":
-        return Parts(self.root, tuple(parts))
+        return Parts(self.root, tuple(parts), self.addresses or tuple(self.of("addresses")))
 
     def path(self, part: Part) -> Place:
         return folder(self.root, part.table) / part.name
 
     def scan(self, table: str, keys: Keys = ALL_KEYS, since: datetime | None = None) -> pl.LazyFrame:
+        rows = self.as_stored(table, keys, since)
+        if table != "fetches":
+            return rows
+        rows = rows.join(self._addresses(keys).rename({"url": "address"}), on="key", how="left", maintain_order="left")
+        return rows.with_columns(url=pl.coalesce("url", "address")).drop("address")
+
+    def fetches(self, keys: Keys) -> pl.DataFrame:
+        """Those of `scan`, by key, and far sooner than a sort of it."""
+        rows, known = (by_key(each.collect()) for each in (self.as_stored("fetches", keys), self._addresses(keys)))
+        if known.is_empty():
+            return rows
+        runs = Runs(rows["key"])
+        places = known["key"][:-1].search_sorted(rows["key"][runs.first], "left").to_numpy()
+        spelt = known["url"][runs.spread(places)]
+        return rows.with_columns(spelt if rows["url"].null_count() == rows.height else rows["url"].fill_null(spelt))
+
+    def _addresses(self, keys: Keys) -> pl.LazyFrame:
+        return self.only(self.addresses or self.parts).as_stored("addresses", keys)
+
+    def as_stored(self, table: str, keys: Keys = ALL_KEYS, since: datetime | None = None) -> pl.LazyFrame:
+        """As `scan`, but most fetches lack their `url`, which the record keeps once, in `addresses`."""
         parts = [
             part
             for part in self.of(table)
@@ -196,8 +194,8 @@ class Parts:
         if not parts:
             return SCHEMAS[table].to_frame().lazy()
         paths = [self.path(part) for part in parts]
-        # A part lacks the columns that were added after it was written.
-        schema = {**on_disk(SCHEMAS[table]), **scan_parquet(paths[:1]).collect_schema()}
+        # A part lacks the columns that are blank in it, or were added after it was written.
+        schema = {**on_disk(table), **(scan_parquet(paths[:1]).collect_schema() if table in _WIDER else {})}
         rows = scan_parquet(paths, schema=schema, missing_columns="insert")
         if any(part.keys[0] < keys[0] or keys[1] < part.keys[1] for part in parts):
             rows = rows.filter(within(keys))
@@ -206,7 +204,7 @@ class Parts:
         # Most logs leave half of the columns empty, and a constant costs nothing to read or to sort.
         blank = set.intersection(*(set(part.blank) for part in parts))
         return rows.with_columns(
-            pl.lit(None, dtype).alias(name) if name in blank else pl.col(name).cast(dtype)
+            null(name, dtype) if name in blank else pl.col(name).cast(dtype)
             for name, dtype in SCHEMAS[table].items()
             if name in blank or dtype == pl.Enum
         )

@@ -23,7 +23,7 @@ def as_text(values: pl.Series) -> pl.Series:
         values = wrapped.str.strip_prefix('{"value":').str.strip_suffix("}").set(values.is_null(), None)
     elif values.dtype != pl.String:
         values = values.cast(pl.String)
-    return values.set(empty, None) if (empty := values == "").any() else values
+    return values.set(values == "", None) if values.str.len_bytes().min() == 0 else values
 
 
 def without_blanks(values: pl.Series) -> pl.Series:

@@ -5,36 +5,46 @@ import secrets
 import numpy as np
 import polars as pl
 
+from recrawl.transforms.history.state import key_order
 from recrawl.transforms.history.urls import identify
 
 
 class Identifier:
     """`identify` for many large files of one crawl, which name the same URLs again and again.
 
-    It remembers the key of one canonical URL in each of a fixed number of slots.
+    It remembers the keys of so many canonical URLs, by a hash that is quicker than theirs.
     """
 
-    SLOTS, WORTHWHILE = 2**22, 100_000
+    MOST, WORTHWHILE = 2**22, 100_000
 
     def __init__(self) -> None:
         self._seed = secrets.randbits(63)  # so that no site can choose two URLs with one hash
-        self._hashes, self._keys = np.zeros(self.SLOTS, np.uint64), np.zeros(self.SLOTS, np.uint64)
+        self._hashes = self._keys = np.zeros(1, np.uint64)
+        self._unsorted: pl.DataFrame | None = None  # what the last call learned, which is wasted if there is no next
 
     def __call__(self, urls: pl.Series) -> pl.DataFrame:
         if len(urls) < self.WORTHWHILE:
             return identify(urls)
+        if not self._remember():
+            found = identify(urls)
+            self._unsorted = found.filter(found["url"] == urls)
+            return found
         hashes = urls.hash(self._seed).to_numpy()
-        slots = (hashes & np.uint64(self.SLOTS - 1)).astype(np.int64)
-        keys, missed = self._keys[slots], np.flatnonzero(self._hashes[slots] != hashes)
-        given = urls.rechunk()[missed]
-        found = identify(given)
-        same = (found["url"] == given).fill_null(False).to_numpy()
-        keys[missed[same]] = found["key"].filter(same).to_numpy()
-        # Of two URLs with one slot, the one whose hash stays is the one whose key is kept.
-        self._hashes[slots[missed[same]]] = hashes[missed[same]]
-        kept = missed[same & (self._hashes[slots[missed]] == hashes[missed])]
-        self._keys[slots[kept]] = keys[kept]
-        whole = pl.DataFrame({"url": urls, "key": keys})
-        if same.all():
+        order = key_order(hashes)
+        slots = np.empty_like(order)
+        slots[order] = np.searchsorted(self._hashes[:-1], hashes[order])
+        whole = pl.DataFrame({"url": urls, "key": self._keys[slots]})
+        if not len(missed := np.flatnonzero(self._hashes[slots] != hashes)):
             return whole
-        return pl.DataFrame(column.scatter(missed[~same], found[column.name].filter(~same)) for column in whole)
+        found = identify(given := urls.rechunk()[missed])
+        self._unsorted = found.filter(found["url"] == given)
+        return pl.DataFrame(column.scatter(missed, found[column.name]) for column in whole)
+
+    def _remember(self) -> bool:
+        """Whether it knows any URL."""
+        if self._unsorted is not None and len(self._keys) < self.MOST:
+            hashes = np.r_[self._hashes, self._unsorted["url"].hash(self._seed).to_numpy()]
+            self._hashes, first = np.unique(hashes, return_index=True)
+            self._keys = np.r_[self._keys, self._unsorted["key"].to_numpy()][first]
+        self._unsorted = None
+        return len(self._keys) > 1

@@ -92,7 +92,8 @@ def without_leased(sources: pl.DataFrame, leased: pl.DataFrame) -> pl.DataFrame:
 
 
 def spent_since(start: datetime, cycle: Cycle, parts: Parts, unit: Unit, settings: Settings) -> float:
-    fetches = parts.scan("fetches", since=start).filter(pl.col("fetched_at") <= cycle.as_of)
+    read = parts.scan if bills.stated_prices(settings) else parts.as_stored  # only a price needs the URL
+    fetches = read("fetches", since=start).filter(pl.col("fetched_at") <= cycle.as_of)
     fetches = fetches.join(parts.scan("repeats"), on="row_id", how="anti")
     return bills.fetch_spend(fetches, unit, settings)
 

@@ -16,6 +16,7 @@ from recrawl.steps import accounts
 from recrawl.steps.clearing import Takedown
 from recrawl.tables import CHECKS, TIME
 from recrawl.transforms.cycle import Cycle
+from recrawl.transforms.health.activity import Activity
 from recrawl.transforms.pipeline import Fit
 from recrawl.transforms.plan import alarms
 
@@ -24,7 +25,7 @@ MOST_KEPT = 1000  # of one check in one run
 _FOUND_ONCE = ("rejected_rows", "odd_file", "odd_source", "odd_fetch")
 
 
-def of_the_crawl(fit: Fit, activity: pl.DataFrame, parts: Parts, settings: Settings, cycle: Cycle) -> list[Check]:
+def of_the_crawl(fit: Fit, activity: Activity, parts: Parts, settings: Settings, cycle: Cycle) -> list[Check]:
     """The checks of a crawl that runs from a home, beside those that every plan makes."""
     newest = parts.scan("urls").select(pl.col("last_fetched_at").max()).collect().item()
     return [

@@ -11,8 +11,6 @@ from recrawl.errors import RecrawlError
 from recrawl.home.folder import Home
 from recrawl.home.manifest import Manifest
 from recrawl.home.parts import Keys, Parts
-from recrawl.steps.planning import Request, draft
-from recrawl.steps.runner import Runner
 from recrawl.transforms.health.validators import outcomes
 from recrawl.transforms.history.fold import in_order
 from recrawl.transforms.history.urls import identify
@@ -38,6 +36,10 @@ def explain(home: Home, given: str, as_of: datetime | None = None) -> Explanatio
         raise RecrawlError(f"{given!r} is not an http or https URL")
     if as_of is None:
         return _explain(home, home.manifest, url, (key, key), None)
+    # Here, so that the usual case need not wait for them.
+    from recrawl.steps.planning import Request, draft
+    from recrawl.steps.runner import Runner
+
     with home.changing() as change:
         change.abandoned = True
         draft(home, change, Request(_budget_at(home, as_of), as_of), Runner(home.settings.compute))

@@ -19,6 +19,7 @@ from recrawl.sources.catalog import Known, expand, listing_pages
 from recrawl.steps import verdicts
 from recrawl.steps.runner import BYTES_A_ROW, Runner, at_once
 from recrawl.transforms.health import events, listed
+from recrawl.transforms.health.activity import Activity
 from recrawl.transforms.health.events import Verdicts
 from recrawl.transforms.history.facts import leading
 from recrawl.transforms.history.fold import distinct_reads, in_order
@@ -52,13 +53,13 @@ def _fielded(parts: Parts) -> Parts:
     return parts.only(part for part in parts.of("signals") if "fields" not in part.blank)
 
 
-def catch_up(change: Change, added: Parts, activity: pl.LazyFrame, runner: Runner) -> None:
-    """Turn the findings that folds have left into rows of the feed. `activity` is the recent part of that table."""
+def catch_up(change: Change, added: Parts, recent: Activity, runner: Runner) -> None:
+    """Turn the findings that folds have left into rows of the feed."""
     manifest, parts = change.manifest, change.parts
     newest = max((part.last_at for part in parts.of("fetches") if part.last_at), default=_NEVER)
     earlier = Verdicts.of(parts.scan("verdicts").collect())
     # A row that is dated ahead by mistake must not make all the others look old.
-    now = verdicts.find(change, activity, earlier, min(newest, datetime.now(UTC)), runner)
+    now = verdicts.find(change, recent, earlier, min(newest, datetime.now(UTC)), runner)
     changed = verdicts.difference(earlier, now, manifest.fed_until) if manifest.fed_until else None
 
     room = at_once(runner.compute, BYTES_A_ROW)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import partial
 from itertools import chain
 
@@ -13,14 +13,16 @@ from recrawl.errors import RecrawlError
 from recrawl.home.folder import Change
 from recrawl.home.parts import FOLDED, SCHEMAS, STATE, Keys, Part, Parts, write_part
 from recrawl.settings import Settings
-from recrawl.steps import feed
+from recrawl.steps import activity, feed
+from recrawl.steps.eras import eras
 from recrawl.steps.runner import BYTES_A_ROW, BYTES_A_URL, Runner, at_once
-from recrawl.tables import TIME_COLUMN, Table
-from recrawl.transforms import tuning
+from recrawl.storage.places import Place
+from recrawl.tables import Table
+from recrawl.transforms import pipeline
 from recrawl.transforms.health import bills, validators
+from recrawl.transforms.history.fold import goes_past, up_to
 from recrawl.transforms.history.state import STATE_VERSION, add_up, among
 from recrawl.transforms.history.urls import shard_range
-from recrawl.transforms.pipeline import fold
 from recrawl.transforms.schemas import KEYED, PAST
 
 # The number of URLs is estimated from one of this many slices of the keys.
@@ -48,15 +50,18 @@ def fold_in(change: Change, new: list[Part], runner: Runner) -> None:
     parts, added = change.parts, change.parts.only(new)
     news = added.of("fetches") or (added.of("signals") and feed.keeps_listings(parts))
     if news or parts.of("verdicts") or not change.manifest.fed_until:
-        feed.catch_up(change, added, recent_activity(parts), runner)
+        recent = activity.recent(parts, runner)
+        change.replace("rulings", recent.map(validators.rulings))
+        feed.catch_up(change, added, recent, runner)
 
 
 def mend(change: Change, runner: Runner, later: Sequence[Part] = ()) -> None:
     """Make the state anew if it cannot be trusted, from all of the record but the parts to be folded in `later`."""
     if change.manifest.state_version != _version(change) or not change.parts.are_sound():
-        change.swap(later)
+        keyed = [part for part in later if part.table in KEYED]  # the rest of the record may need the new addresses
+        change.swap(keyed)
         _start_over(change, runner, until=None)
-        change.swap([], later)
+        change.swap([], keyed)
         if not later:
             fold_in(change, [], runner)
 
@@ -65,11 +70,40 @@ def _version(change: Change) -> str:
     return STATE_VERSION + bills.stated_prices(change.settings)
 
 
-def refold(change: Change, runner: Runner, until: datetime | None = None) -> None:
-    """Derive the state anew, and amend the feed where it then differs. A state `until` some time has no feed."""
-    _start_over(change, runner, until)
-    if not until:
-        fold_in(change, [], runner)
+def refold(change: Change, runner: Runner) -> None:
+    """Derive the state anew, and amend the feed where it then differs."""
+    _start_over(change, runner, until=None)
+    fold_in(change, [], runner)
+
+
+def rewind(change: Change, runner: Runner, until: datetime) -> None:
+    """Put the state back to what it was at some time, for a change that is not committed: it has no feed."""
+    parts, shards = change.parts, change.manifest.shards
+    if parts.horizon and until < parts.horizon:
+        raise RecrawlError(
+            f"cannot look back before {parts.horizon:%F %T} UTC: storage.keep_fetches has let those rows go"
+        )
+    later = parts.scan("urls").filter(goes_past(until))
+    if later.select(pl.col("fetches").cast(pl.Int64).sum()).collect().item() > at_once(runner.compute, BYTES_A_ROW):
+        _start_over(change, runner, until)
+        return
+    read = parts.only(parts.of(*STATE, *KEYED, *PAST))
+    results = runner.over_shards("rewind", partial(_rewind_shard, read, shards, until, change.settings), shards)
+    _enter(change, [part for replaced, _ in results for part in replaced], [written for _, written in results], runner)
+
+
+def _rewind_shard(
+    parts: Parts, shards: int, until: datetime, settings: Settings, shard: int
+) -> tuple[list[Part], list[Part]]:
+    """The parts that it replaces, and the new ones."""
+    keys = shard_range(shard, shards)
+    if parts.scan("urls", keys).filter(goes_past(until)).select("key").collect().is_empty():
+        return [], []
+    folded = pipeline.rewind(
+        parts.state(keys), until, partial(_recall, parts, keys), settings, partial(parts.past, keys)
+    )
+    replaced = [part for part in parts.of(*STATE) if keys[0] <= part.keys[0] <= keys[1]]
+    return replaced, _write(parts.root, vars(folded.state)) + activity.write(parts.root, folded.activity)
 
 
 def _start_over(change: Change, runner: Runner, until: datetime | None) -> None:
@@ -79,98 +113,73 @@ def _start_over(change: Change, runner: Runner, until: datetime | None) -> None:
     change.swap(derived, verdicts.parts if verdicts.are_sound() else ())
     change.manifest.state_version, change.manifest.shards, change.manifest.fed_until = _version(change), 1, None
     if horizon := change.parts.horizon:
-        if until and until < horizon:
-            raise RecrawlError(
-                f"cannot look back before {horizon:%F %T} UTC: storage.keep_fetches has let those rows go"
-            )
         past = change.parts.only(change.parts.of(*PAST))
         ranges = _power_of_two(sum(part.rows for part in past.parts) / at_once(runner.compute, BYTES_A_ROW))
         change.swap([], chain.from_iterable(runner.over_shards("resume", partial(_resume, past, ranges), ranges)))
-        change.add("activity", change.parts.scan("past_activity").collect())
+        change.swap([], activity.write(change.root, change.parts.scan("past_activity").collect()))
     if (record := change.parts.of(*KEYED)) or horizon:
         _fold(change, record, runner, until)
 
 
 def _resume(parts: Parts, ranges: int, number: int) -> list[Part]:
     past = parts.past(shard_range(number, ranges))
-    tables = {**vars(past.state), "findings": past.findings}
-    return [write_part(parts.root, table, rows) for table, rows in tables.items() if rows.height]
+    return _write(parts.root, {**vars(past.state), "findings": past.findings})
 
 
 def _fold(change: Change, parts: list[Part], runner: Runner, until: datetime | None) -> None:
     waiting = set(parts)
     urls = _count_urls(change.parts, change.parts.only(parts))
     shards = change.manifest.shards = _power_of_two(urls / at_once(runner.compute, BYTES_A_URL))
-    for era in _eras(parts, max(ERA_ROWS, ERA_ROWS_A_URL * urls)):
+    for era in eras(change.parts.only(parts), max(ERA_ROWS, ERA_ROWS_A_URL * urls)):
         old = change.parts.only(part for part in change.parts.of(*STATE, *KEYED, *PAST) if part not in waiting)
         pieces = _power_of_two(sum(part.rows for part in era) / shards / at_once(runner.compute, BYTES_A_ROW))
         job = _Job(old, old.only(era), shards, pieces, until, change.settings)
-        results = runner.over_shards("fold", partial(_fold_shard, job), shards)
-        change.swap(old.of(*STATE), (part for written, _ in results for part in written))
-        change.add("activity", add_up([activity for _, activity in results]).sort("day", "host"))
+        _enter(change, old.of(*STATE), runner.over_shards("fold", partial(_fold_shard, job), shards), runner)
         waiting -= set(era)
-    activity = recent_activity(change.parts)
-    hinted = activity.join(activity.drop_nulls("hint"), on="host", how="semi")
-    change.replace("rulings", validators.rulings(hinted.collect()))
 
 
-def recent_activity(parts: Parts) -> pl.LazyFrame:
-    activity = parts.scan("activity")
-    if newest := activity.select(pl.col("day").max()).collect().item():
-        activity = activity.filter(pl.col("day") >= newest - tuning.ACTIVITY_WINDOW)
-    return activity
+def _enter(change: Change, replaced: list[Part], written: list[list[Part]], runner: Runner) -> None:
+    new = change.parts.only(chain.from_iterable(written))
+    change.swap(replaced, (part for part in new.parts if part.table != "activity"))
+    activity.enter(change, new.of("activity"), runner)
 
 
-def _eras(parts: list[Part], least_rows: int) -> list[list[Part]]:
-    """The parts in groups, cut only where no fetch of a later group is older than one of an earlier."""
-    spans = {part: (part.first_at, part.last_at) for part in parts if part.first_at and part.last_at}
-    fetches = sorted((part for part in spans if part.table == "fetches"), key=spans.__getitem__)
-    eras = [[part for part in parts if part.table != "fetches" or part not in spans]]
-    rows, left, reached = 0, sum(part.rows for part in fetches), datetime.min.replace(tzinfo=UTC)
-    for part in fetches:
-        first_at, last_at = spans[part]
-        if min(rows, left) >= least_rows and reached < first_at:
-            eras.append([])
-            rows = 0
-        eras[-1].append(part)
-        rows, left, reached = rows + part.rows, left - part.rows, max(reached, last_at)
-    return eras
-
-
-def _fold_shard(job: _Job, shard: int) -> tuple[list[Part], pl.DataFrame]:
-    def recall(keys: Keys, table: Table, wanted: pl.Series, since: datetime | None) -> pl.DataFrame:
-        return job.old.scan(table, keys, since).filter(among(wanted)).collect()
-
+def _fold_shard(job: _Job, shard: int) -> list[Part]:
     def new_rows(table: Table, keys: Keys) -> pl.DataFrame:
-        rows = job.new.scan(table, keys)
-        return (
-            rows.filter(pl.col(TIME_COLUMN[table]) <= job.until) if job.until and table != "pages" else rows
-        ).collect()
+        rows = job.new.fetches(keys) if table == "fetches" else job.new.scan(table, keys).collect()
+        return rows.filter(up_to(table, job.until))
 
-    written, activity = [], []
+    root, written, pile = job.old.root, [], []
     for piece in range(job.pieces):
         keys = shard_range(shard * job.pieces + piece, job.shards * job.pieces)
-        folded = fold(
-            job.old.state(keys),
-            {table: new_rows(table, keys) for table in KEYED},
-            partial(recall, keys),
-            job.settings,
-            partial(job.old.past, keys),
-        )
+        new = {table: new_rows(table, keys) for table in KEYED if job.new.of(table)}
+        recall, past = partial(_recall, job.old, keys), partial(job.old.past, keys)
+        folded = pipeline.fold(job.old.state(keys), new, recall, job.settings, past)
         tables = {**vars(folded.state), "repeats": folded.repeats}
         if not job.until:
             tables |= {"findings": folded.findings(), "outcomes": folded.outcomes()}
-        written += [write_part(job.old.root, table, rows) for table, rows in tables.items() if rows.height]
-        activity.append(folded.activity)
-        if sum(map(len, activity[1:])) > _PILED_ROWS:
-            activity = [add_up(activity)]
-        del folded, tables  # their strings hold on to all the rows that were read
-    return written, add_up(activity)
+        written += _write(root, tables)
+        pile.append(folded.activity)
+        del new, folded, tables  # their strings hold on to all the rows that were read
+        if sum(map(len, pile)) > _PILED_ROWS or piece == job.pieces - 1:
+            written += activity.write(root, add_up(pile))
+            pile = []
+    return written
+
+
+def _recall(parts: Parts, keys: Keys, table: Table, wanted: pl.Series, since: datetime | None) -> pl.DataFrame:
+    ordered = wanted.sort()
+    span = (ordered[0], ordered[-1]) if len(ordered) else keys
+    return parts.scan(table, span, since).filter(among(wanted)).collect()
+
+
+def _write(root: Place, tables: dict[str, pl.DataFrame]) -> list[Part]:
+    return [write_part(root, table, rows) for table, rows in tables.items() if rows.height]
 
 
 def _count_urls(old: Parts, new: Parts) -> int:
     keys = shard_range(0, _SLICES)
-    scans = [old.scan("urls", keys), *(new.scan(table, keys) for table in KEYED)]
+    scans = [old.scan("urls", keys), *(new.as_stored(table, keys) for table in KEYED)]
     return (
         int(pl.concat(scan.select("key") for scan in scans).select(pl.col("key").n_unique()).collect().item()) * _SLICES
     )

@@ -77,7 +77,7 @@ class Follower:
 
     def _held(self, since: datetime | None = None) -> pl.LazyFrame:
         parts = self.change.parts.only(part for part in self.change.manifest.parts if self.numbers & set(part.ingests))
-        rows = parts.scan(self.table, since=since).filter(from_ingests(self.numbers))
+        rows = parts.as_stored(self.table, since=since).filter(from_ingests(self.numbers))
         return rows.filter(pl.col("fetched_at") >= since) if since else rows
 
     def _content(self) -> pl.Expr:

@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from recrawl.errors import RecrawlError
-from recrawl.home import losses
+from recrawl.home import addresses, losses
 from recrawl.home.folder import Change, Home
 from recrawl.home.manifest import Ingested, Span
 from recrawl.home.parts import RECORD
@@ -55,6 +55,7 @@ def forget(home: Home, files: Sequence[str], span: Span, table: Table | None, ru
                 each.forgotten.append(span)
                 each.rows = max(each.rows - lost.get(each.number, 0), 0)
         folding.refold(change, runner)
+        addresses.prune(change)
         return sum(lost.values())
 
 

@@ -1,13 +1,10 @@
 """Take files, polls and fetches into the record."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
-from threading import Semaphore
-from typing import NamedTuple
 
 import polars as pl
 
@@ -15,29 +12,26 @@ from recrawl.checks import Check, Severity
 from recrawl.errors import RecrawlError, TransientError
 from recrawl.home.folder import Change, Home
 from recrawl.home.manifest import Ingested
-from recrawl.home.parts import Part, write_part
+from recrawl.home.parts import Part
 from recrawl.readers import hive
-from recrawl.readers.bundles import BUNDLE_LINES, FILE, SMALL_BYTES, Small, read_bundle
+from recrawl.readers.bundles import SMALL_BYTES, Bundle, Small
 from recrawl.readers.files import LogFile, short_names
 from recrawl.readers.finding import find
 from recrawl.readers.identifier import Identifier
 from recrawl.readers.live import LiveTable, read_news
 from recrawl.readers.table import ends_continued, read_table
-from recrawl.steps import checking, clearing, folding, retention, signals, storing, upkeep
+from recrawl.steps import bundling, checking, clearing, folding, retention, signals, storing, upkeep
 from recrawl.steps.following import Follower
 from recrawl.steps.intake import Intake, without_known_rows
 from recrawl.steps.ledger import Ledger
 from recrawl.steps.removing import take_back
 from recrawl.steps.runner import Runner, pool, threads
+from recrawl.steps.writing import Writer
 from recrawl.storage.remote import Remote
 from recrawl.tables import Batch, Table
-from recrawl.transforms.history.fold import stored
-from recrawl.transforms.schemas import KEYED, ROW_BITS
+from recrawl.transforms.schemas import KEYED
 from recrawl.words import counted
 
-# So that one night's file is written on two cores. Each half is too large to be merged again.
-HALVED_ROWS = 2 * upkeep.SMALL_ROWS
-_FEW_FILES = 8  # below which a bundle that fails wastes more than one that works saves
 _STALE = "stale"  # a version of the state that no release has
 
 
@@ -90,7 +84,7 @@ def ingest_batches(
 def _taking(home: Home, runner: Runner, nightly: bool) -> Iterator["_Taker"]:
     with home.lock():
         with home.changing() as change, pool(threads(runner.compute)) as writers:
-            taker = _Taker(home, change, writers, nightly)
+            taker = _Taker(home, change, Writer(change, writers, threads(runner.compute)), nightly)
             yield taker
             taker.finish(runner)
             # A path that was mistyped is no finding about the crawl.
@@ -109,22 +103,13 @@ def _rows_in(parts: list[Part]) -> int:
     return sum(part.rows for part in parts if part.table in KEYED)
 
 
-class _Waiting(NamedTuple):
-    file: LogFile
-    entry: Ingested
-    content: Small
-
-
 class _Taker:
     """Adds files to one change."""
 
-    def __init__(self, home: Home, change: Change, writers: ThreadPoolExecutor, nightly: bool) -> None:
-        self.home, self.change, self.writers, self.nightly = home, change, writers, nightly
-        self.room = Semaphore(threads(home.settings.compute))
-        self.pending: list[Future[Part]] = []
+    def __init__(self, home: Home, change: Change, writer: Writer, nightly: bool) -> None:
+        self.home, self.change, self.writer, self.nightly = home, change, writer, nightly
         self.ledger = Ledger(change.manifest.ingests)
-        self.waiting: dict[str | None, _Waiting] = {}  # small logs, by digest
-        self.waiting_lines, self.waiting_copies = 0, ExitStack()
+        self.small = bundling.Bundler(self._store_alone, self._store_bundle)
         self.intake, self.identify = Intake(), Identifier()
         self.new: list[Part] = []
         self.tried: list[str] = []
@@ -160,14 +145,14 @@ class _Taker:
         with self._noting_failure(file.name), ExitStack() as copy:
             file = copy.enter_context(file.at_hand())
             entry.digest = hive.digest(file, table, self.home.settings.ingest)
-            if entry.digest in self.waiting:
-                self._take_waiting()
+            if entry.digest in self.small.waiting:
+                self.small.flush()
             if not self._is_known(entry):
                 self._take_back_cut_lines(file, table)
                 is_new_log = table == "fetches" and not versions and not self.ledger.twins(entry)
                 if is_new_log and (content := Small.of(file, self.home.settings.ingest)):
-                    self.waiting_copies.push(copy.pop_all())
-                    self._wait(_Waiting(file, entry, content))
+                    self.ledger.watch(content.open_end)
+                    self.small.add(bundling.Waiting(file, entry, content), copy.pop_all())
                 else:
                     self._store_version(file, entry, table)
             elif versions and versions[-1].digest == entry.digest:
@@ -238,13 +223,12 @@ class _Taker:
 
     def store(self, entry: Ingested, batches: Iterable[Batch]) -> None:
         """Write the batches. The change gets them only once all are written."""
-        parts: list[Future[Part]] = []
         entry.number = self.ledger.next_number
         thinned = signals.thin_batches(self.home, batches)
-        newest, unchanged = storing.store(entry, thinned, lambda table, rows: parts.extend(self._write(table, rows)))
+        with self.writer.all_or_none() as write:
+            newest, unchanged = storing.store(entry, thinned, write)
         self.intake.rows += unchanged
         self.intake.repeats += unchanged
-        self.pending += parts
         self._enter(entry, newest)
         if entry.table == "signals":
             self._settle()  # the next file is thinned against this one
@@ -271,7 +255,7 @@ class _Taker:
         def distinct_fetches() -> int:
             return int(self.change.parts.scan("activity").select(pl.col("fetches").sum()).collect().item())
 
-        self._take_waiting()
+        self.small.flush()
         self._settle()
         if not self.new and self.change.manifest.state_version != _STALE:
             return
@@ -281,18 +265,8 @@ class _Taker:
         folding.fold_in(self.change, self.new, runner)
         self.intake.repeats += fetches - (distinct_fetches() - before)
 
-    def _write(self, table: str, rows: pl.DataFrame) -> Iterator[Future[Part]]:
-        """Write while the next rows are read, but let no more pile up than there are threads."""
-        halve = table == "fetches" and rows.height > HALVED_ROWS
-        for some in rows.sort("key").iter_slices(-(-rows.height // 2)) if halve else [rows]:
-            self.room.acquire()
-            written = self.writers.submit(write_part, self.home.root, table, some)
-            written.add_done_callback(lambda _: self.room.release())
-            yield written
-
     def _settle(self) -> None:
-        parts, self.pending = [each.result() for each in self.pending], []
-        self._admit(parts)
+        self._admit(self.writer.written())
 
     def _admit(self, written: list[Part]) -> None:
         """Every row enters the record here, unless it was taken down or may be among those that were let go."""
@@ -338,7 +312,7 @@ class _Taker:
     def _take_back(self, cut: list[tuple[int, int]], file: LogFile, table: Table) -> None:
         if not cut:
             return
-        self._take_waiting()
+        self.small.flush()
         self._settle()
         for each in self.ledger.entries:
             end = each.open_end
@@ -349,44 +323,13 @@ class _Taker:
         held = {part.name for part in self.change.manifest.parts}
         self.new = [part for part in self.new if part.name in held]
 
-    def _wait(self, small: _Waiting) -> None:
-        self.waiting[small.entry.digest] = small
-        self.waiting_lines += small.content.lines
-        self.ledger.watch(small.content.open_end)
-        if self.waiting_lines > BUNDLE_LINES:
-            self._take_waiting()
+    def _store_alone(self, file: LogFile, entry: Ingested) -> None:
+        with self._noting_failure(file.name):
+            self._store_version(file, entry, "fetches")
 
-    def _take_waiting(self) -> None:
-        shapes: dict[object, list[_Waiting]] = {}
-        for small in self.waiting.values():
-            shapes.setdefault(small.content.shape, []).append(small)
-        self.waiting, self.waiting_lines = {}, 0
-        for alike in shapes.values():
-            self._store_bundle(alike)
-        self.waiting_copies.close()
-
-    def _store_bundle(self, alike: list[_Waiting]) -> None:
-        """Store the files together. Where one spoils that, halve them until it is read alone."""
-        if len(alike) <= _FEW_FILES:
-            for file, entry, _ in alike:
-                with self._noting_failure(file.name):
-                    self._store_version(file, entry, "fetches")
-            return
-        if not (bundle := read_bundle([each.content for each in alike])):
-            self._store_bundle(alike[: len(alike) // 2])
-            self._store_bundle(alike[len(alike) // 2 :])
-            return
-        first_id = (pl.col(FILE) + self.ledger.next_number) * (1 << ROW_BITS)
-        row_ids = bundle.rows.select(row_id=first_id + pl.int_range(pl.len()).over(FILE))
-        if bundle.rows.height:
-            self.pending += self._write("fetches", stored(Batch("fetches", bundle.rows), 0).with_columns(row_ids))
-        if bundle.rejects.height:
-            self.pending += self._write("rejects", bundle.rejects.with_columns(row_id=first_id).drop(FILE))
-        found = bundle.rows.group_by(FILE).agg(pl.len(), pl.col("fetched_at").max()).rows_by_key(FILE, unique=True)
-        rejected = dict(bundle.rejects[FILE].value_counts().iter_rows())
-        for place, (_, entry, _) in enumerate(alike):
-            entry.rows, newest = found.get(place, (0, entry.ingested_at))
-            entry.rejected, entry.open_end = rejected.get(place, 0), bundle.open_ends[place]
+    def _store_bundle(self, bundle: Bundle, entries: list[Ingested]) -> None:
+        times = bundling.store(bundle, entries, self.ledger.next_number, self.writer.write)
+        for entry, newest in zip(entries, times, strict=True):
             self._enter(entry, newest)
 
     def _store_version(self, file: LogFile, entry: Ingested, table: Table) -> None:

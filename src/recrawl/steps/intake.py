@@ -74,9 +74,10 @@ def without_known_rows(
                 intake.warn(f"{name}: {left_out:,} rows are left out, as their time was forgotten", name)
         if parts.parts and batch.table == "fetches" and rows.height:
             # An earlier release stored the same rows with no fields.
-            columns = [column for column in FETCHES if column in rows.columns and column != "fields"]
-            known = parts.scan("fetches", since=rows.select(pl.col("fetched_at").min()).item()).filter(of_this_file)
-            fresh = rows.lazy().join(known, on=columns, how="anti", nulls_equal=True).collect()
+            columns = [column for column in FETCHES if column in rows.columns and column not in ("url", "fields")]
+            oldest = rows.select(pl.col("fetched_at").min()).item()
+            known = parts.as_stored("fetches", since=oldest).filter(of_this_file)
+            fresh = rows.lazy().join(known, on=["key", *columns], how="anti", nulls_equal=True).collect()
             intake.rows += rows.height - fresh.height
             intake.repeats += rows.height - fresh.height
             rows = fresh

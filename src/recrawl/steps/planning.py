@@ -17,7 +17,7 @@ from recrawl.settings import Settings
 from recrawl.settings.planning import Policy
 from recrawl.sources.catalog import Known
 from recrawl.sources.schedule import sources_of
-from recrawl.steps import accounts, checking, folding, publishing
+from recrawl.steps import accounts, activity, checking, folding, publishing
 from recrawl.steps.clearing import Takedown
 from recrawl.steps.runner import Runner
 from recrawl.steps.shards import HomeShards
@@ -31,7 +31,7 @@ from recrawl.transforms.history import followup
 from recrawl.transforms.history.fold import distinct_reads
 from recrawl.transforms.pipeline import Offer
 from recrawl.transforms.plan import curve, scores, stats
-from recrawl.transforms.plan.allowance import Afforded, period_of
+from recrawl.transforms.plan.allowance import period_of
 from recrawl.transforms.plan.table import Plan
 from recrawl.transforms.schemas import FACTORS
 
@@ -84,28 +84,17 @@ def draft(home: Home, change: Change, request: Request, runner: Runner) -> Draft
         cycle = accounts.in_mid_cycle(cycle, parts)
         spent = accounts.spent_since(cycle.starts, cycle, parts, budget.unit, settings)
         spent += float(leased.filter(pl.col("planned_at") >= cycle.starts)["expected_cost"].sum())
-    activity = folding.recent_activity(parts).collect()
+    recent = activity.recent(parts, runner, cycle.as_of)
     reads = distinct_reads(parts.scan("reads").filter(pl.col("read_at") <= cycle.as_of).collect())
     needed = parts.only([*parts.of(*STATE), *accounts.earlier_plans(parts, cycle, settings.lease)])
     shards = HomeShards(needed, known.manifest.shards, settings, runner)
 
     sources = partial(sources_of, settings, reads, Known.of(parts.scan), cycle.as_of)
-    fit, sample = pipeline.fit(shards, settings, cycle, activity, reads, sources)
+    fit, sample = pipeline.fit(shards, settings, cycle, recent, reads, sources)
     fit = replace(fit, sources=Takedown.of(parts).barring(accounts.without_leased(fit.sources, leased)))
     weighted = pipeline.score_sample(sample, fit, settings, cycle, budget)
-    afforded = Afforded(budget, budget.amount)
-    if budget.period or settings.target:
-        in_flight = _in_flight(fit.followup, parts, budget, settings, cycle)
-        afforded = pipeline.afford(
-            weighted,
-            fit,
-            activity,
-            settings,
-            cycle,
-            budget,
-            spent,
-            in_flight + _written_off(parts, budget, settings, cycle),
-        )
+    owed = _in_flight(fit.followup, parts, budget, settings, cycle) + _written_off(parts, budget, settings, cycle)
+    afforded = pipeline.afford(lambda: weighted, fit, recent, settings, cycle, budget, spent, owed)
     terms = publishing.terms(budget, afforded, settings.target)
     prices = scores.clearing_prices(weighted, afforded.steady, settings.policy, cycle.length)
     keep = partial(_keep, home.root, home.scratch, prices, settings)
@@ -118,7 +107,7 @@ def draft(home: Home, change: Change, request: Request, runner: Runner) -> Draft
     change.add("source_stats", stats.source_stats(reads, fit.model.sources, made.revisits, cycle.length))
     change.add("followup", fit.followup)
     summary = summarize(made, cycle.as_of, afforded, spent, settings.costs)
-    found = checking.of_the_crawl(fit, activity, parts, settings, cycle)
+    found = checking.of_the_crawl(fit, recent, parts, settings, cycle)
     summary = replace(summary, checks=[*found, *summary.checks])
     change.manifest.last_plan = publishing.metadata_of(made, summary, settings.policy) | terms
     return Draft(made, summary, cycle, followup.unheard(fit.followup, fit.reporting))
@@ -149,8 +138,8 @@ def _known_at(as_of: datetime, change: Change, runner: Runner) -> Change:
     folding.mend(change, runner)
     if not any(part.last_at and part.last_at > as_of for part in change.parts.of("fetches", "signals")):
         return change
-    known = Change(change.root, change.manifest.model_copy(deep=True), change.settings)  # never committed
-    folding.refold(known, runner, until=as_of)
+    known = Change(change.root, change.manifest.draft(), change.settings)  # never committed
+    folding.rewind(known, runner, as_of)
     return known
 
 

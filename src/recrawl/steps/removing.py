@@ -8,6 +8,7 @@ import polars as pl
 
 from recrawl.home.folder import Change
 from recrawl.home.manifest import Ingested, Span
+from recrawl.home.parts import Part
 from recrawl.readers.endings import OpenEnd
 from recrawl.tables import TIME_COLUMN, Batch, Table
 from recrawl.transforms.history.fold import stored
@@ -32,14 +33,15 @@ def during(table: Table, span: Span) -> pl.Expr:
 def remove(change: Change, table: str, numbers: set[int], when: pl.Expr) -> pl.LazyFrame:
     """Rewrite the table's files without those rows, and give the rows."""
     doomed = from_ingests(numbers) & when
-    affected = [
-        part
-        for part in change.parts.of(table)
-        if numbers & set(part.ingests) and change.parts.only([part]).scan(table).select(doomed.any()).collect().item()
-    ]
+
+    def stored_in(part: Part) -> pl.LazyFrame:
+        return change.parts.only([part]).as_stored(table)
+
+    ours = (part for part in change.parts.of(table) if numbers & set(part.ingests))
+    affected = [part for part in ours if stored_in(part).select(doomed.any()).collect().item()]
     change.swap(affected)
     for part in affected:
-        change.add(table, change.parts.only([part]).scan(table).filter(~doomed).collect())
+        change.add(table, stored_in(part).filter(~doomed).collect())
     return change.parts.only(affected).scan(table).filter(doomed)
 
 

@@ -1,6 +1,7 @@
 """Check every file of a home, and make it whole again."""
 
 import logging
+from collections import Counter
 
 import polars as pl
 
@@ -9,8 +10,9 @@ from recrawl.home.folder import Change, Home
 from recrawl.home.parts import RECORD, RESULTS
 from recrawl.home.upgrade import upgrade
 from recrawl.steps import folding, retention
-from recrawl.steps.removing import from_ingests
+from recrawl.steps.removing import from_ingests, remove, rows_by_ingest
 from recrawl.steps.runner import Runner
+from recrawl.transforms.history.state import among
 from recrawl.words import counted
 
 log = logging.getLogger("recrawl")
@@ -24,8 +26,12 @@ def rebuild(home: Home, runner: Runner, drop_lost: bool = False) -> int:
         if not drop_lost:
             losses.refuse(of_the_record)
         change.swap(loss.part for loss in found)
-        notes = [f"{loss}: the record goes on without its {counted(loss.part.rows, 'row')}" for loss in of_the_record]
-        numbers = {number for loss in of_the_record for number in loss.part.ingests}
+        of_rows = [loss for loss in of_the_record if loss.part.table != "addresses"]
+        notes = [f"{loss}: the record goes on without its {counted(loss.part.rows, 'row')}" for loss in of_rows]
+        numbers = {number for loss in of_rows for number in loss.part.ingests}
+        if len(of_rows) < len(of_the_record) and (nameless := _restore_addresses(change)):
+            notes.append(f"the record goes on without {counted(nameless.total(), 'fetch')} of URLs that were lost")
+            numbers |= nameless.keys()
         if any(loss.part.table in retention.TABLES for loss in found):
             change.swap(change.parts.of(*retention.TABLES))  # they make sense only together
             notes.append("it goes on without all that was learned from fetches older than storage.keep_fetches")
@@ -45,6 +51,14 @@ def rebuild(home: Home, runner: Runner, drop_lost: bool = False) -> int:
     return urls
 
 
+def _restore_addresses(change: Change) -> Counter[int]:
+    """Take lost addresses from the state. Fetches of any that it lacks too are removed, and counted by ingest."""
+    held = change.parts.scan("addresses")
+    change.add("addresses", change.parts.scan("urls").select("key", "url").join(held, on="key", how="anti").collect())
+    lost = change.parts.scan("fetches").filter(pl.col("url").is_null()).select("key").unique().collect()["key"]
+    return rows_by_ingest(remove(change, "fetches", {each.number for each in change.manifest.ingests}, among(lost)))
+
+
 def _reopen(change: Change, numbers: set[int]) -> list[str]:
     """Let the files that the dropped rows came from be read again, and give their names."""
     ledger = change.manifest.ingests
@@ -52,7 +66,7 @@ def _reopen(change: Change, numbers: set[int]) -> list[str]:
     for each in entries:
         left = change.parts.only(part for part in change.parts.parts if each.number in part.ingests)
         each.rows, each.rejected = (
-            left.scan(table).filter(from_ingests([each.number])).select(pl.len()).collect().item()
+            left.as_stored(table).filter(from_ingests([each.number])).select(pl.len()).collect().item()
             for table in (each.table, "rejects")
         )
     names, digests = {each.name for each in entries if each.stamp}, {each.digest for each in entries} - {None}

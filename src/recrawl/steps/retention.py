@@ -62,9 +62,9 @@ def _let_go(change: Change, old: list[Part], until: datetime, runner: Runner) ->
     for part in old:
         change.swap([part])
         if part.last_at and part.last_at >= until:
-            change.add("fetches", read.only([part]).scan("fetches").filter(~is_old).collect())
+            change.add("fetches", read.only([part]).as_stored("fetches").filter(~is_old).collect())
     if change.parts.are_sound():  # else they are about to be derived anew
-        gone = read.scan("fetches").filter(is_old).select("row_id")
+        gone = read.as_stored("fetches").filter(is_old).select("row_id")
         for part in change.parts.of("repeats", "outcomes"):
             rows = (
                 change.parts.only([part])
@@ -89,7 +89,7 @@ def _sum_up(job: _Job, number: int) -> tuple[list[Part], pl.DataFrame]:
 
 def let_go(change: Change) -> dict[int, int]:
     """How many of each ingest's fetches are no longer in the record."""
-    held = rows_by_ingest(change.parts.scan("fetches"))
+    held = rows_by_ingest(change.parts.as_stored("fetches"))
     logs = (entry for entry in change.manifest.ingests if entry.table == "fetches")
     return {entry.number: entry.rows - held[entry.number] for entry in logs if entry.rows > held[entry.number]}
 
@@ -105,7 +105,7 @@ def keep_out(change: Change, new: list[Part]) -> tuple[list[Part], list[tuple[In
             kept.append(part)
             continue
         past = change.parts.scan("past_urls", part.keys).select("key", "last_fetched_at")
-        rows = change.parts.only([part]).scan("fetches").join(past, on="key", how="left").collect()
+        rows = change.parts.only([part]).as_stored("fetches").join(past, on="key", how="left").collect()
         summed = (pl.col("fetched_at") <= pl.col("last_fetched_at")).fill_null(False)
         counts += rows_by_ingest(rows.lazy().filter(summed))
         fresh = rows.filter(~summed).drop("last_fetched_at")

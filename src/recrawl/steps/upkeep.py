@@ -8,11 +8,13 @@ import polars as pl
 from recrawl.home import losses
 from recrawl.home.folder import Change, Home
 from recrawl.home.parts import Part, write_part
+from recrawl.steps import activity
 from recrawl.transforms.history.state import add_up
 from recrawl.transforms.tuning import PLANS_FOLLOWED
 
 GROWING: tuple[str, ...] = (
     "fetches",
+    "addresses",
     "pages",
     "signals",
     "reads",
@@ -29,14 +31,15 @@ PLAN_FILE = re.compile(r"(\d{8}T\d{6}Z)-[0-9a-f]{8}\.parquet")
 
 def compact(home: Home) -> None:
     """Merge the small files of any table that has many. No row is dropped."""
+    parts = home.parts
+    tables = {table: [part for part in parts.of(table) if part.rows < SMALL_ROWS] for table in GROWING}
+    if not (crowded := {table: small for table, small in tables.items() if len(small) > TOLERATED_PARTS}):
+        return
     with home.changing() as change:
-        for table in GROWING:
-            small = [part for part in change.parts.of(table) if part.rows < SMALL_ROWS]
-            if len(small) <= TOLERATED_PARTS:
-                continue
+        for table, small in crowded.items():
             losses.refuse(losses.find(change.parts.only(small)))  # or damage would get a new checksum
             for group in _groups(small):
-                rows = change.parts.only(group).scan(table).collect()
+                rows = change.parts.only(group).as_stored(table).collect()
                 change.swap(group, [write_part(home.root, table, _ordered(table, rows))])
 
 
@@ -64,6 +67,8 @@ def _groups(parts: list[Part]) -> list[list[Part]]:
 
 
 def _ordered(table: str, rows: pl.DataFrame) -> pl.DataFrame:
-    if table.endswith("activity"):
+    if table == "activity":
+        return activity.keyed(add_up([rows.drop("key")]))
+    if table == "past_activity":
         return add_up([rows]).sort("day", "host")
     return rows.sort(next(name for name in ("seq", "row_id", "key") if name in rows.columns), maintain_order=True)

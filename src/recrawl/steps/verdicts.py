@@ -1,16 +1,18 @@
 """What the feed takes to be the hosts' doing, and which of the fetches that it has told of a new verdict bears on."""
 
-from datetime import datetime
+from datetime import date, datetime
 from functools import partial
 
 import polars as pl
 
 from recrawl.home.folder import Change
 from recrawl.home.parts import Keys, Parts
+from recrawl.steps import activity
 from recrawl.steps.runner import Runner
 from recrawl.transforms import tuning
 from recrawl.transforms.cycle import Cycle
 from recrawl.transforms.health import doings, hashing, hosts, incidents, stand_ins
+from recrawl.transforms.health.activity import Activity
 from recrawl.transforms.health.events import Verdicts
 from recrawl.transforms.history.state import among
 from recrawl.transforms.history.urls import shard_range
@@ -19,7 +21,7 @@ from recrawl.transforms.schemas import AWAY, INCIDENTS, STAND_INS
 _UNREAD = ("shape", "logged_type", "etag", "last_modified")
 
 
-def find(change: Change, activity: pl.LazyFrame, earlier: Verdicts, newest: datetime, runner: Runner) -> Verdicts:
+def find(change: Change, recent: Activity, earlier: Verdicts, newest: datetime, runner: Runner) -> Verdicts:
     """As a plan would find them just after the `newest` fetch, with those that a plan no longer needs."""
     col, parts, shards = pl.col, change.parts, change.manifest.shards
     cycle, urls = Cycle(newest, change.settings.cycle), sum(part.rows for part in parts.of("urls"))
@@ -27,12 +29,10 @@ def find(change: Change, activity: pl.LazyFrame, earlier: Verdicts, newest: date
     shown = runner.over_shards("compare", partial(_shown, state, shards, urls), shards)
     repeated = stand_ins.repeated_contents(pl.concat(shown))
     # An incident bears on the feed only where it may excuse a page's absence.
-    ever = parts.scan("activity")
-    left = ever.filter("turned", col("outcome").is_in(AWAY)).select("host").unique().collect()["host"]
+    left = parts.scan("activity").filter("turned", col("outcome").is_in(AWAY)).select("host").unique().collect()["host"]
 
     found, outages, held = STAND_INS.to_frame(), INCIDENTS.to_frame(), STAND_INS.to_frame()
     if len(repeated) or len(left):
-        recent = activity.collect()
         unhashed = hashing.days_without(recent)
         counted = runner.over_shards("tally", partial(_count, state, shards, repeated, unhashed, cycle), shards)
         contents, turns, tally = (pl.concat(each) for each in zip(*counted, strict=True))
@@ -41,15 +41,17 @@ def find(change: Change, activity: pl.LazyFrame, earlier: Verdicts, newest: date
         # A plan has looked only at recent days, and at hosts that have bad pages now.
         of_hosts = col("host").is_in(left.implode())
         unseen = ~col("host").is_in(turns["host"].implode()) | (turns["pages"].sum() < tuning.INCIDENT_PAGES)
-        days = ever.filter(of_hosts, unseen | (col("day") < recent["day"].min())).collect()
-        outages = pl.concat([outages.filter(of_hosts), incidents.past(hashing.without(days, unhashed))])
+        unseen |= col("day") < recent.days["day"].min()
+        ever = activity.between(parts, runner, date.min, date.max)
+        past = ever.map(lambda rows: incidents.past(hashing.without(rows.filter(of_hosts, unseen), unhashed)))
+        outages = pl.concat([outages.filter(of_hosts), past])
 
     # A notice that is over, or a validator that is no longer logged, passes out of sight and stays what it was.
     over = earlier.stand_ins.filter("passing").join(held, on=["host", "content"], how="anti")
     rulings = parts.scan("rulings").collect()
     if earlier.rulings.height:
-        lapsed = earlier.rulings.lazy().join(activity.drop_nulls("hint"), on="host", how="anti")
-        rulings = pl.concat([rulings, lapsed.collect()])
+        hinted = recent.map(lambda rows: rows.drop_nulls("hint").select("host").unique())
+        rulings = pl.concat([rulings, earlier.rulings.join(hinted, on="host", how="anti")])
     found = pl.concat([found, over]).unique(["host", "content"], keep="first")
     return Verdicts(rulings, found, outages.with_columns(ongoing=False).sort("since", "host", "until"))
 
@@ -90,7 +92,7 @@ def affected(parts: Parts, keys: Keys, changed: Verdicts) -> pl.Series:
     def fetched(verdicts: pl.DataFrame, test: pl.Expr, since: datetime | None = None) -> pl.Series:
         wanted = on_hosts(verdicts).select("key").collect()["key"]
         past = parts.scan("past_findings", keys).select("key", "content_hash", status="answer")
-        rows = pl.concat([past, parts.scan("fetches", keys, since).select(past.collect_schema().names())])
+        rows = pl.concat([past, parts.as_stored("fetches", keys, since).select(past.collect_schema().names())])
         return rows.filter(test, among(wanted)).select("key").collect()["key"]
 
     for (hint,), ruled in rulings.group_by("hint"):

@@ -1,0 +1,47 @@
+"""How a part is encoded. Arrow's writer can be told what to do with each column, which halves its time."""
+
+import math
+from collections.abc import Collection
+from itertools import pairwise
+from pathlib import Path
+
+import polars as pl
+import polars.selectors as cs
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+# A row group has at most about this many rows, so that a lookup of one URL reads little.
+ROW_GROUP_ROWS = 16_384
+_DISTINCT = ("url", "fetch_url", "id", "content_hash", "summary_hash", "etag")
+
+
+def write(rows: pl.DataFrame, to: Path, compact: bool, ordered_by: Collection[str]) -> None:
+    """Only the columns that it may be `ordered_by` get statistics."""
+    rows = rows.with_columns(cs.enum().cast(pl.String))
+    texts, whole = (cs.expand_selector(rows, each) for each in (cs.string(), cs.integer() | cs.datetime()))
+    arrow = rows.to_arrow(compat_level=pl.CompatLevel.newest())
+    # A column that is declared to have no nulls is written without a flag for each row.
+    schema = pa.schema(field.with_nullable(rows[field.name].has_nulls()) for field in arrow.schema)
+    arrow = pa.Table.from_arrays(arrow.columns, schema=schema)
+    with pq.ParquetWriter(
+        to,
+        schema,
+        data_page_size=2**17,  # stays in the cache while it is compressed
+        compression={name: "zstd" if compact and name not in whole else "none" for name in rows.columns},
+        column_encoding=dict.fromkeys(whole, "DELTA_BINARY_PACKED") if compact else None,
+        use_dictionary=[name for name in texts if name not in _DISTINCT],
+        write_statistics=[name for name in rows.columns if name in ordered_by],
+    ) as file:
+        for start, end in pairwise(_cuts(rows)):
+            file.write_table(arrow.slice(start, end - start), row_group_size=2 * ROW_GROUP_ROWS)
+
+
+def _cuts(rows: pl.DataFrame) -> list[int]:
+    """Where row groups begin and end: on the borders of shards, so that a shard reads none but its own rows."""
+    groups = rows.height // ROW_GROUP_ROWS
+    if "key" not in rows.columns or not groups:
+        return [0, rows.height]
+    first, last = rows["key"][0], rows["key"][-1]
+    width = 1 << int(math.log2((last - first) / groups + 1))
+    borders = pl.Series([*range(first // width * width, last, width)], dtype=pl.UInt64)
+    return sorted({0, *rows["key"].search_sorted(borders), rows.height})
