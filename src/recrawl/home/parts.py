@@ -58,6 +58,8 @@ RESULTS = {
     "source_stats": SOURCE_STATS,
     "followup": FOLLOWUP,
 }
+# Each run compares these with their checksums. Outcomes grow with the record, and nothing is derived from them.
+_CHECKED = FOLDED.keys() - {"outcomes"}
 _WIDER = (*RESULTS, *STATE)  # these, and the state of an earlier release, have columns beyond their schemas
 SCHEMAS = RECORD | FOLDED | RESULTS | {"plan": PLAN}
 # The state keeps these names until it is next folded, and is read until then.
@@ -114,7 +116,7 @@ def write_part(root: Place, table: str, rows: pl.DataFrame) -> Part:
         parquet.write(rows, to, compact, ordered_by=("key", "day", "seq", _TIME.get(table, "")))
         crc = checksum(to)
 
-    write_whole(path, write)
+    write_whole(path, write, durable=table not in _CHECKED)
     times = rows[_TIME[table]] if table in _TIME else pl.Series()
     return Part.model_validate(
         {
@@ -229,8 +231,7 @@ class Parts:
             return set(map(self.path, self.of(*FOLDED))) <= listing(self.root / "derived").keys()
 
         def is_sound(part: Part) -> bool:
-            # Outcomes grow with the record, and nothing is derived from them.
-            return self.path(part).is_file() and (part.table == "outcomes" or checksum(self.path(part)) == part.crc)
+            return self.path(part).is_file() and (part.table not in _CHECKED or checksum(self.path(part)) == part.crc)
 
         with ThreadPoolExecutor(os.cpu_count()) as workers:
             return all(workers.map(is_sound, self.of(*FOLDED)))

@@ -46,8 +46,11 @@ def locate(name: Place | str, base: Place = Path()) -> Place:
     return Remote(SCHEMES[scheme], bucket) / key
 
 
-def write_whole(place: Place, write: Callable[[Path], object]) -> None:
-    """Write a file so that a reader, or a crash, finds the old one or the new one. `write` is given a local draft."""
+def write_whole(place: Place, write: Callable[[Path], object], durable: bool = True) -> None:
+    """Write a file so that a reader, or a crash, finds the old one or the new one. `write` is given a local draft.
+
+    One that is not `durable` is written sooner, and a power cut may damage it.
+    """
     if isinstance(place, Remote):
         with TemporaryDirectory() as folder, writing(folder):
             write(draft := Path(folder, "draft"))
@@ -57,24 +60,22 @@ def write_whole(place: Place, write: Callable[[Path], object]) -> None:
     try:
         with writing(place):
             write(draft)
-            _flush(draft)
+            if durable:
+                _flush(draft)
         draft.replace(place)
-        if os.name == "posix":
+        if durable and os.name == "posix":
             _flush(place.parent)
     finally:
         draft.unlink(missing_ok=True)
 
 
 def save(place: Place, content: bytes | memoryview) -> None:
-    """As `write_whole`, but quicker, for a file that a power cut may take. It makes the folder too."""
+    """Write a file that a power cut may take, and make its folder."""
     if isinstance(place, Remote):
         place.write_bytes(bytes(content))
         return
     place.parent.mkdir(parents=True, exist_ok=True)
-    draft = place.with_name(f".{place.name}.{os.getpid()}.partial")
-    with writing(place):
-        draft.write_bytes(content)
-    draft.replace(place)
+    write_whole(place, lambda draft: draft.write_bytes(content), durable=False)
 
 
 def _flush(path: Path) -> None:
