@@ -1,5 +1,6 @@
 """Sequential logic over rows sorted by URL, without a loop or a window function."""
 
+from functools import cached_property
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -28,6 +29,11 @@ class Runs:
     def spread(self, per_run: NDArray[_Item]) -> NDArray[_Item]:
         """Repeat each run's value on all its rows."""
         return per_run if self._single else np.repeat(per_run, self.sizes)
+
+    @cached_property
+    def number(self) -> Rows:
+        """Each row's run."""
+        return self.spread(np.arange(len(self.first), dtype=np.int32))
 
     def previous(self, mask: Mask) -> Rows:
         """For each row, the nearest earlier row of its run that is in the mask."""
@@ -111,13 +117,18 @@ def grouped(rows: pl.DataFrame) -> tuple[pl.DataFrame, NDArray[np.intp]]:
 def _renumbered(code: NDArray[Any], size: int) -> tuple[NDArray[np.uint32], int]:
     """Codes below `size`, with no gaps between them, and how many there then are."""
     if size > 16 * len(code):
-        distinct, places = np.unique(code, return_inverse=True)
-        return places.astype(np.uint32), len(distinct)
+        distinct, numbered = np.unique(code, return_inverse=True)
+        return numbered.astype(np.uint32), len(distinct)
     used = np.zeros(size, dtype=bool)
     used[code] = True
     present, numbers = np.flatnonzero(used), np.empty(size, dtype=np.uint32)
     numbers[present] = np.arange(len(present))
     return numbers.take(code), len(present)
+
+
+def places(ordered: pl.Series, wanted: pl.Series) -> NDArray[np.uint32]:
+    """The row of each wanted value in a sorted column that is not empty. One that it lacks gets some other row."""
+    return ordered[:-1].search_sorted(wanted, "left").to_numpy()
 
 
 def pick(values: pl.Series, rows: Rows, otherwise: pl.Series | None = None) -> pl.Series:

@@ -23,7 +23,7 @@ def findings(
     if not len(rows):
         return FINDINGS.to_frame()
 
-    url = np.searchsorted(runs.first, rows, side="right") - 1
+    url = runs.number[rows]
     held = judged.old_content[rows]
     content = np.where(judged.hashed[rows], judged.content[rows], held * judged.same[rows])
     found = fetches.select("key", "fields", seen_at="fetched_at", answer="status")[rows].with_columns(
@@ -69,6 +69,6 @@ def outcomes(
         listed |= runs.spread(before["key"].is_in(late.implode()).to_numpy())
     among = pl.Series("among", runs.spread(before["fetches"].to_numpy() + runs.sizes))
     rows = pl.DataFrame([fetches["row_id"], judged.outcome, judged.hint, among]).filter(listed)
-    url = np.searchsorted(runs.first, np.flatnonzero(listed), side="right") - 1
+    url = runs.number[listed]
     # Only a hint is ruled on, so no other row needs its host.
     return rows.with_columns(host=pl.when(pl.col("hint").is_not_null()).then(before["host"][url])).cast(OUTCOMES)

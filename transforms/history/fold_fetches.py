@@ -173,7 +173,7 @@ def _versions(
     keys = fetches["key"].to_numpy()[visits]
     opens = np.flatnonzero(~judged.same[visits] | np.r_[True, keys[1:] != keys[:-1]])
     first, last = visits[opens], visits[np.r_[opens[1:], len(visits)] - 1]
-    at, url = fetches["fetched_at"], np.searchsorted(runs.first, first, side="right") - 1
+    at, url = fetches["fetched_at"], runs.number[first]
     earlier = before["visits"].to_numpy()[url] - np.searchsorted(visits, runs.first)[url]
     new = pl.DataFrame(
         {

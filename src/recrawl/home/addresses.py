@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from recrawl.home.folder import Change
 from recrawl.home.parts import Parts
+from recrawl.transforms.runs import places
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class AddressBook:
         asked = fetches["key"].to_numpy()[order]
         unknown = np.r_[True, asked[1:] != asked[:-1]]
         if len(self.keys):
-            unknown &= self.keys[np.searchsorted(self.keys[:-1], asked)] != asked
+            unknown &= self.keys[places(pl.Series(self.keys), pl.Series(asked))] != asked
         if not unknown.any():
             return self, fetches.clear()
         new = fetches.select("key", "url").rechunk()[order[unknown]]

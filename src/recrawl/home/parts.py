@@ -20,7 +20,7 @@ from recrawl.tables import CHECKS, HOST_STATS, PLAN, PLAN_STATS, REJECTS, SOURCE
 from recrawl.transforms import schemas
 from recrawl.transforms.history.past import Past
 from recrawl.transforms.history.state import State, among, by_key, within
-from recrawl.transforms.runs import Runs
+from recrawl.transforms.runs import Runs, places
 from recrawl.transforms.schemas import FOLLOWUP, PLANNED, REPEATS, ROW_BITS, STORED
 
 RECORD: dict[str, pl.Schema] = {
@@ -178,8 +178,7 @@ class Parts:
         if known.is_empty():
             return rows
         runs = Runs(rows["key"])
-        places = known["key"][:-1].search_sorted(rows["key"][runs.first], "left").to_numpy()
-        spelt = known["url"][runs.spread(places)]
+        spelt = known["url"][runs.spread(places(known["key"], rows["key"][runs.first]))]
         return rows.with_columns(spelt if rows["url"].null_count() == rows.height else rows["url"].fill_null(spelt))
 
     def _addresses(self, keys: Keys) -> pl.LazyFrame:

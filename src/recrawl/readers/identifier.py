@@ -7,6 +7,7 @@ import polars as pl
 
 from recrawl.transforms.history.state import key_order
 from recrawl.transforms.history.urls import identify
+from recrawl.transforms.runs import places
 
 
 class Identifier:
@@ -32,7 +33,7 @@ class Identifier:
         hashes = urls.hash(self._seed).to_numpy()
         order = key_order(hashes)
         slots = np.empty_like(order)
-        slots[order] = np.searchsorted(self._hashes[:-1], hashes[order])
+        slots[order] = places(pl.Series(self._hashes), pl.Series(hashes[order]))
         whole = pl.DataFrame({"url": urls, "key": self._keys[slots]})
         if not len(missed := np.flatnonzero(self._hashes[slots] != hashes)):
             return whole

@@ -10,7 +10,6 @@ from datetime import UTC, datetime
 from functools import partial
 from itertools import accumulate
 
-import numpy as np
 import polars as pl
 
 from recrawl.home.folder import Change
@@ -27,7 +26,7 @@ from recrawl.transforms.history.fold_fetches import fold_fetches
 from recrawl.transforms.history.state import among, by_key, merged
 from recrawl.transforms.history.thinning import by_listing, repeating
 from recrawl.transforms.history.urls import shard_range
-from recrawl.transforms.runs import Runs
+from recrawl.transforms.runs import Runs, places
 from recrawl.transforms.schemas import FEED, PAST
 
 _READ = ("trail", "findings", "urls", "fetches", "signals", "changes", *PAST)
@@ -168,4 +167,4 @@ def _of_urls(parts: Parts, keys: Keys, column: str, wanted: pl.Series) -> pl.Ser
     urls = parts.scan("urls", keys).select("key", column).collect()
     if urls.is_empty():
         return urls[column].clear(len(wanted))
-    return urls[column].rechunk()[np.searchsorted(urls["key"].to_numpy(), wanted.to_numpy()).clip(0, urls.height - 1)]
+    return urls[column].rechunk()[places(urls["key"], wanted)]
