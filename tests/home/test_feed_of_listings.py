@@ -17,6 +17,9 @@ from recrawl.steps import repair
 from recrawl.steps.forget import forget
 from recrawl.steps.ingest import ingest
 from recrawl.steps.runner import Runner
+from recrawl.tables import complete
+from recrawl.transforms.health import listed
+from recrawl.transforms.schemas import EVENTS
 
 LISTING = "https://a.example/c/tools"
 SHOP = '[[sources]]\nmatch = "https://a.example/c/*"\nitems = "li"\nfields = { price = "b" }\nrecord = true\n'
@@ -142,3 +145,27 @@ def test_late_reads_forgets_retention_and_takedowns_leave_the_true_story(tmp_pat
     assert len(changed(crawl)) == np.count_nonzero(np.diff(kept[:, :-1], axis=0))
     repair.rebuild(crawl.home, runner)
     assert_frame_equal(crawl.query("FROM changes ORDER BY seq"), feed)
+
+
+def test_plain_items_are_told_as_a_walk_would_tell_them(monkeypatch):
+    rng, pages, shown = np.random.default_rng(0), [], []
+    texts = ['{"p": 1}', '{"p": 2}', '{"p": "a…"}', None, '{"p":1.0}', '{"q": 1}']
+    for key in range(600):
+        for when in range(rng.integers(1, 3)):
+            kind = rng.choice(["new", "changed", "gone"], p=[0.9, 0.05, 0.05])
+            fields = rng.choice([None, '{"p": 1}'])
+            pages.append({"key": key, "seen_at": day(1 + 3 * when), "kind": kind, "state": "live", "new": fields})
+        for when in np.flatnonzero(rng.random(8) < [0.1, *[0.6] * 7]).tolist():
+            source, text = rng.choice(["a", "b"], p=[0.97, 0.03]), rng.choice(texts, p=[0.3, 0.3, 0.2, 0.1, 0.05, 0.05])
+            shown.append((key, source, day(when), str(rng.integers(2)), text, day(when + rng.choice([0, 0.5, 2]))))
+    columns = ["key", "source", "seen_at", "summary_hash", "fields", "until"]
+    given = (
+        complete(pl.DataFrame(pages), EVENTS).cast(EVENTS),
+        pl.DataFrame(shown, columns, orient="row").cast({"key": pl.UInt64}),
+    )
+    walked, walk = [], listed._walked
+    monkeypatch.setattr(listed, "_walked", lambda rows: walked.append(rows["key"].n_unique()) or walk(rows))
+    told = listed.events(*given)
+    monkeypatch.setattr(listed, "_tangled", lambda rows: rows["key"])
+    assert_frame_equal(told, listed.events(*given))
+    assert walked[0] < 0.6 * walked[1]

@@ -1,7 +1,7 @@
 """The events of items whose listing is the record: what its reads showed, told as one story with the page's own.
 
-Fields have any names, and what a row means depends on what was told before it, so the rows are walked in order. They
-are only the moves, of only the items that have news.
+Most items have one listing and no news but its moves, which are their events as they stand. Where an audit, a second
+listing or new selectors have a say, what a row means depends on what was told before it, so the rows are walked.
 """
 
 import json
@@ -15,12 +15,14 @@ from typing import Any
 import polars as pl
 
 from recrawl.tables import complete
+from recrawl.transforms.history.state import among
 from recrawl.transforms.runs import as_before
 from recrawl.transforms.schemas import EVENTS, FINDINGS
 
 Row = dict[str, Any]
 Fields = dict[str, Any]
 
+_PLACE = ("state", "moved_to")
 _AMOUNT = re.compile(r"\D{0,4}?(\d+(?:[.,\s]\d{3})*?)(?:[.,](\d{1,2}))?\D{0,4}")
 
 
@@ -56,6 +58,57 @@ def with_first_sights(findings: pl.DataFrame, listed: pl.DataFrame) -> pl.DataFr
 def events(of_pages: pl.DataFrame, listed: pl.DataFrame) -> pl.DataFrame:
     """The EVENTS of the URLs that are `listed`, given all those that their own fetches prove."""
     rows = pl.concat([of_pages, listed], how="diagonal").sort("key", "seen_at", maintain_order=True)
+    # Leaving is no event, and nor is the first visit of an item that is known.
+    idle = pl.when(pl.col("source").is_null()).then((pl.col("kind") == "new") & as_before("key"))
+    plain = rows.filter(~idle.otherwise(pl.col("fields").is_null() & as_before("key")))
+    tangled = _tangled(plain)
+    both = [_moves(plain.filter(~among(tangled))), _walked(rows.filter(among(tangled)))]
+    return pl.concat(both).sort("key", maintain_order=True)
+
+
+def _tangled(rows: pl.DataFrame) -> pl.Series:
+    """The keys of all but the items that are `new`, and then shown by one listing under one set of names."""
+    col, read = pl.col, pl.col("source").is_not_null()
+    rows = rows.with_columns(old="fields", again=as_before("key") & read & read.shift()).with_columns(
+        col("old").shift()
+    )
+    fits = pl.when("again").then(as_before("source")).when(as_before("key")).then(read).otherwise(col("kind") == "new")
+    moves = rows.filter("again", col("old") != col("fields"))
+    steps = moves.select("old", "fields").unique()
+    odd = steps.filter(pl.Series([not _is_move(*step) for step in steps.iter_rows()], dtype=pl.Boolean))
+    return pl.concat([rows.filter(~fits.fill_null(False))["key"], moves.join(odd, on=["old", "fields"])["key"]])
+
+
+def _is_move(old: str, new: str) -> bool:
+    before, after = json.loads(old), json.loads(new)
+    return bool(before != after and before.keys() == after.keys())
+
+
+def _moves(rows: pl.DataFrame) -> pl.DataFrame:
+    col, first = pl.col, pl.col("source").is_null()
+    was = {name: col(name).shift() for name in ("fields", "summary_hash", "until", "seen_at")}
+    cut_off = col("fields").str.contains("…", literal=True) & col("summary_hash").ne_missing(was["summary_hash"])
+    moved = as_before("key", "source") & ((col("fields") != was["fields"]) | cut_off)
+    listed_at_once = as_before("key", "seen_at").shift(-1)
+    rows = rows.with_columns(
+        *(col(name).gather(pl.when(first).then(pl.int_range(pl.len())).forward_fill()) for name in _PLACE),
+        told=first | moved,
+        kind=col("kind").fill_null("changed"),
+        since=pl.when(first)
+        .then("since")
+        .when(was["until"] < col("seen_at"))
+        .then(was["until"])
+        .otherwise(was["seen_at"]),
+        old=pl.when(first).then("old").otherwise(was["fields"]),
+        new=pl.when(first)
+        .then(col("new").fill_null(pl.when(listed_at_once).then(col("fields").shift(-1))))
+        .otherwise("fields"),
+        flapping=col("flapping").fill_null(False),
+    )
+    return rows.filter("told").select(EVENTS.names())
+
+
+def _walked(rows: pl.DataFrame) -> pl.DataFrame:
     stories = (_Story().of(list(some)) for _, some in groupby(rows.iter_rows(named=True), itemgetter("key")))
     return pl.DataFrame(list(chain.from_iterable(stories)), schema=EVENTS)
 
@@ -101,7 +154,7 @@ class _Story:
             since = max(seen)
             if last is self.unexplained and last["seen_at"] > since:  # the same change, and now its values are known
                 self.told.pop()
-            place = {name: last[name] for name in ("state", "moved_to")}
+            place = {name: last[name] for name in _PLACE}
             self._tell(row, kind="changed", since=since, old=old["fields"], new=row["fields"], **place)
             self.moved_at = row["seen_at"]
 
