@@ -219,7 +219,7 @@ SCORES = _row(**DESCRIBED, stand_in=TEXT, stand_in_at=TIME)
 SCORES |= dict.fromkeys(("change_rate", "rate_low", "rate_high", "p_changed", "hazard", *FACTORS), REAL())
 SCORES |= _row(freshness_gain=REAL, changes_gain=REAL, last_pace=REAL, on_peers=FLAG, signal=TEXT, signal_source=TEXT)
 SCORES |= _row(source=TEXT, recall=REAL, precision=REAL, unread_days=REAL, arrival_rate=REAL)  # of its best source
-SCORES |= _row(age_days=REAL, last_gap_days=REAL, ratio_304=REAL) | WITH_HOST
+SCORES |= _row(age_days=REAL, last_gap_days=REAL, ratio_304=REAL, watched_days=REAL) | WITH_HOST
 SCORES |= _row(state=TEXT, excused=FLAG, own_failures=REAL, chance=REAL, relook=FLAG, unconfirmed=FLAG)  # with_state
 SCORES |= _row(last_changed_at=TIME, gone_at=TIME)  # with_dates
 SCORES |= _row(unreported=pl.UInt32, planned_at=TIME, in_flight=FLAG)  # with_unreported
@@ -241,10 +241,11 @@ _CHOOSING: tuple[str, ...] = (
     "deadline",
     "signal",
 )
-_CHOOSING += ("relook", "unconfirmed", "turned_at", "cap", "set_aside", "on_record", "p_found")
+_CHOOSING += ("relook", "unconfirmed", "turned_at", "cap", "set_aside", "on_record", "p_found", "watched_days")
 CANDIDATES = _row(**{name: SCORES[name] for name in (*PLAN, *_CHOOSING) if name in SCORES}, draw=REAL)
 # One row: the pages of one objective that reach a maximum age in so many cycles. Sums are in millionths.
 DEMAND = _row(objective=TEXT, due_in=REAL, urls=COUNT, value=pl.Int128, cost=pl.Int128, upkeep=pl.Int128)
+DEMAND |= _row(age=pl.Int128, watched=pl.Int128)  # days since their visits, and those that a source has watched
 # One row: a source, or one page of a listing, with what a read takes and why it `waits`, if it does.
 SOURCES = _row(source=TEXT, url=TEXT, listing=TEXT, in_plan=FLAG, record=FLAG, matched=FLAG, every=SPAN, read_at=TIME)
 SOURCES |= _row(requests=COUNT, bytes=COUNT, waits=TEXT)

@@ -95,3 +95,20 @@ def test_reads_count_as_spend_and_their_pages_are_not_left_out(caplog):
     assert "spends only" not in caplog.text
     plan = shop(min_gain=1e9).plan(day(21), 1000)
     assert len(read(plan)) == 3 and f"spends only {plan.height} of 1,000 requests" in caplog.text
+
+
+def test_the_reserve_for_the_longest_unvisited_goes_where_no_source_watches():
+    made = shop(reserves=NO_RESERVES | {"reestimate": 0.5})
+    dead = {"url": urls("shop.example", 40, "dead"), "source": LISTING("dead"), "summary_hash": "0"}
+    before = made.plan(day(30), 40).filter(lane="reestimate")
+    made.observe(signals=pl.DataFrame(dead | {"seen_at": day(29.9)}))
+    after = made.plan(day(30), 40).filter(lane="reestimate")
+    assert 0 < after.height < before.height and "/dead/*" not in after["page_type"]
+
+
+def test_a_copy_that_is_known_to_be_stale_gains_little_by_waiting():
+    made = shop(reserves=NO_RESERVES)
+    sale = {"url": urls("shop.example", 40, "lively"), "source": LISTING("lively"), "summary_hash": "-50%"}
+    made.observe(signals=pl.DataFrame(sale | {"seen_at": day(21)}))
+    soon, later = (made.plan(day(when), 999).filter(page_type="/lively/*")["priority"].mean() for when in (21.1, 23.1))
+    assert soon < later < 1.5 * soon

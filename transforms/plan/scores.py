@@ -23,7 +23,14 @@ def with_estimate(urls: pl.DataFrame, estimate: pl.DataFrame, cycle: Cycle) -> p
         ratio_304=pl.when(col("recent_visits") > 0).then(
             col("recent_304s").bitwise_count_ones() / col("recent_visits")
         ),
-    )
+    ).with_columns(watched_days=_watched_days())
+
+
+def _watched_days() -> pl.Expr:
+    """How much of the time since the last visit a source has stood in for one. A move that may be false does not."""
+    col = pl.col
+    believed = col("recall") * pl.when(col("signal_hazard") > 0).then("precision").otherwise(1)
+    return (believed * (col("age_days") - col("unread_days"))).fill_null(0).clip(0).round_sig_figs(DIGITS)
 
 
 def with_priority(urls: pl.DataFrame, policy: Policy, cycle: Cycle) -> pl.DataFrame:

@@ -45,7 +45,8 @@ _GOOD_FIRST = pl.when(pl.col("turned_at").is_null()).then(_BEST).otherwise(_OLDE
 PROBE = Queue("probe", (pl.col("health") < tuning.SICK_BELOW) & ~pl.col("relook"), _GOOD_FIRST, one_a_host=True)
 CONFIRM = Queue("confirm", pl.col("unconfirmed"), _OLDEST)
 RELOOK = Queue("relook", pl.col("relook"), _OLDEST)
-OLDEST = Queue("oldest", _KNOWN & (pl.col("health") >= tuning.SICK_BELOW), _OLDEST)
+_LONGEST_UNWATCHED = _OLDEST + (pl.col("watched_days") * 86_400e6).cast(pl.Int64)
+OLDEST = Queue("oldest", _KNOWN & (pl.col("health") >= tuning.SICK_BELOW), _LONGEST_UNWATCHED)
 DISCOVERY = Queue("merit", _NEW, _BEST)
 DEADLINE = Queue("deadline", pl.col("deadline").is_not_null() & _WANTED, pl.col("deadline"))
 
@@ -59,6 +60,7 @@ def demand(scores: pl.DataFrame, cycle: Cycle) -> pl.DataFrame:
     col = pl.col
     cycles_allowed = (col("max_age") / cycle.length).floor().clip(1)
     amounts = {"value": col("value"), "cost": col("expected_cost"), "upkeep": col("expected_cost") / cycles_allowed}
+    amounts |= {"age": col("age_days").fill_null(0).clip(0), "watched": col("watched_days")}
     rows = scores.filter(col("held").is_null(), ~col("on_record"), kept_fresh()).select(
         "objective",
         due_in=col("deadline").floor().clip(0),
@@ -94,7 +96,8 @@ def select(
     spending.take(AUDIT, reserve(reserves.audit))
     rare = reserve(reserves.reestimate)
     rare -= spending.take(RELOOK, max(rare / 2, min(rare, visit)))
-    spending.take(OLDEST, rare)
+    # Sources do this reserve's work for the time that they watch.
+    spending.take(OLDEST, rare * (1 - sum(demand["watched"]) / max(sum(demand["age"]), 1)))
     discovered = spending.take(DISCOVERY, reserves.discovery * amount, fill=True)
     for queue in (PROBE, CONFIRM):
         spending.take(queue, max(tuning.PROBES_AT_MOST * amount, min(visit, spending.left / 2)))
