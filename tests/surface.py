@@ -57,6 +57,7 @@ def _call(name, function, arguments=slice(None)):
 def _python():
     import recrawl.scrapy
     from recrawl.flows.nightly import nightly
+    from recrawl.storage.filesystem import BucketFiles
 
     for module in (recrawl, recrawl.scrapy):
         first = [name for name in module.__all__ if name not in ADDED_NAMES]
@@ -70,6 +71,7 @@ def _python():
     yield _call("recrawl.scrapy.plan_requests", recrawl.scrapy.plan_requests)
     yield _call("recrawl.flows.nightly.nightly", nightly.fn, slice(9)) + f" named {nightly.name}"
     yield _call("recrawl.flows.nightly.nightly then takes ", nightly.fn, slice(9, None))
+    yield _call("recrawl.storage.filesystem.BucketFiles", BucketFiles.__init__)
 
 
 def lines():
