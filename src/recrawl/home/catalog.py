@@ -48,9 +48,10 @@ def folder_name(table: str) -> str:
     return folder(Path(), table).as_posix()
 
 
-def empty_file(schema: pl.Schema) -> bytes:
-    buffer = io.BytesIO()
-    schema.to_frame().write_parquet(buffer)
+@cache
+def empty_file() -> bytes:
+    """It serves for any table, since the views state their own columns."""
+    pl.DataFrame(schema={"key": pl.UInt64}).write_parquet(buffer := io.BytesIO())
     return buffer.getvalue()
 
 

@@ -157,8 +157,8 @@ class Home:
         """Make what a new or damaged home lacks, and clear away what earlier writers left."""
         present = self._sweep() if self._manifest.exists() else {}
         self.plans.mkdir(exist_ok=True)
-        for table, schema in SCHEMAS.items():
-            empty, content = folder(self.root, table) / EMPTY, catalog.empty_file(schema)
+        for table in SCHEMAS:
+            empty, content = folder(self.root, table) / EMPTY, catalog.empty_file()
             empty.parent.mkdir(parents=True, exist_ok=True)
             if empty not in present or present[empty].st_size != len(content):
                 write_whole(empty, partial(Path.write_bytes, data=content))

@@ -41,7 +41,7 @@ def connected(home: Home, manifest: Manifest) -> Iterator[duckdb.DuckDBPyConnect
             db.register_filesystem(BucketFiles(home.root.scheme))
         # DuckDB cannot make a view over no files.
         empty = Path(scratch, EMPTY)
-        empty.write_bytes(catalog.empty_file(pl.Schema({"key": pl.UInt64})))
+        empty.write_bytes(catalog.empty_file())
         db.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false").fetchall()
         # The views are made before they are given their files, so that only those in use open any.
         _give(db, {table: [empty] for table in SCHEMAS}, {})
