@@ -1,7 +1,7 @@
 """Take from a home as much of its record as a replay has time for: the latest cycles of a sample of the URLs."""
 
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
@@ -9,7 +9,7 @@ from recrawl.errors import RecrawlError
 from recrawl.home.folder import Home
 from recrawl.home.parts import ALL_KEYS
 from recrawl.transforms.history import pages
-from recrawl.transforms.history.fold import distinct_reads, in_order
+from recrawl.transforms.history.fold import distinct_reads, in_order, up_to
 from recrawl.transforms.history.state import State
 
 MAX_CYCLES, MAX_FETCHES = 200, 5_000_000
@@ -27,7 +27,7 @@ class Log:
 def sample_log(home: Home, urls: int) -> Log:
     """Keys are hashes, so the lowest keys are a fair sample, and only the start of each file is read."""
     parts, settings = home.parts, home.settings
-    newest = max((part.last_at for part in parts.of("fetches") if part.last_at), default=None)
+    newest = parts.newest_fetch_at(datetime.now(UTC))
     if newest is None:
         raise RecrawlError("this home has no fetches to replay: add a log with `recrawl ingest`")
     since = newest - min(MAX_CYCLES * settings.cycle, timedelta(days=36_500))
@@ -43,7 +43,7 @@ def sample_log(home: Home, urls: int) -> Log:
     # The fetch of a source is paid for as its read.
     wanted = wanted.filter(~pl.col("url").is_in(reads["source"].unique().implode()))
     return Log(
-        fetches=in_order(parts.scan("fetches", keys, since).collect())[0],
+        fetches=in_order(parts.scan("fetches", keys, since).filter(up_to("fetches", newest)).collect())[0],
         pages=wanted.select("key", "url", "page_type", "tier", "value", "render"),
         signals=parts.scan("signals", keys).collect(),
         reads=reads,

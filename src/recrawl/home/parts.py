@@ -219,6 +219,15 @@ class Parts:
         chosen = pl.lit(True) if wanted is None else among(wanted)
         return Past.of({table: self.scan(table, keys).filter(chosen).collect() for table in schemas.PAST})
 
+    def newest_fetch_at(self, until: datetime) -> datetime | None:
+        """The last up to a time, since a row may be dated years ahead by mistake."""
+        ends = {part: (part.first_at or until, part.last_at or until) for part in self.of("fetches")}
+        across = self.only(part for part, (first, last) in ends.items() if first <= until < last).as_stored("fetches")
+        inside = across.select(pl.col("fetched_at").filter(pl.col("fetched_at") <= until).max()).collect().item()
+        return max(
+            (time for time in (inside, *(last for _, last in ends.values())) if time and time <= until), default=None
+        )
+
     @property
     def horizon(self) -> datetime | None:
         """The time of the newest fetch that the record has let go."""

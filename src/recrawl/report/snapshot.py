@@ -1,7 +1,7 @@
 """What every part of the report reads: one commit of a home, and its last plan or what-if."""
 
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
 from typing import cast
 
@@ -16,7 +16,8 @@ from recrawl.settings import Settings
 from recrawl.settings.planning import Policy
 from recrawl.transforms.tuning import ACTIVITY_WINDOW
 
-_SPEND = "SELECT spent_on, sum(COLUMNS(['requests', 'bytes', 'credits']))::DOUBLE FROM spend WHERE day > ? GROUP BY ALL"
+_SPEND = """SELECT spent_on, sum(COLUMNS(['requests', 'bytes', 'credits']))::DOUBLE
+FROM spend WHERE day > ? AND day <= ? GROUP BY ALL"""
 
 
 @dataclass(frozen=True)
@@ -82,11 +83,11 @@ class Snapshot:
     @cached_property
     def marts(self) -> Marts:
         newest = self.newest_fetch_at
-        since = newest.date() - ACTIVITY_WINDOW if newest else date.min
+        span = [newest.date() - ACTIVITY_WINDOW if newest else date.min, self._until.date()]
         with views.connected(self.home, self.manifest) as db:
             return Marts(
-                days=db.sql("FROM days WHERE day > ? ORDER BY day", params=[since]).pl(),
-                spend=db.sql(_SPEND, params=[since]).pl(),
+                days=db.sql("FROM days WHERE day > ? AND day <= ? ORDER BY day", params=span).pl(),
+                spend=db.sql(_SPEND, params=span).pl(),
                 waste_by_host=db.sql("FROM waste_by_host").pl(),
                 waste_by_page_type=db.sql("FROM waste_by_page_type").pl(),
             )
@@ -98,15 +99,22 @@ class Snapshot:
             return budget.unit
         return "credits" if self.activity.select(pl.col("priced").sum()).collect().item() else "requests"
 
-    @property
+    @cached_property
     def newest_fetch_at(self) -> datetime | None:
-        return max((part.last_at for part in self.parts.of("fetches") if part.last_at), default=None)
+        return self.parts.newest_fetch_at(self._until)
+
+    @cached_property
+    def _until(self) -> datetime:
+        """Later rows are dated ahead by mistake."""
+        return max(datetime.now(UTC), self.plan.as_of) if self.plan else datetime.now(UTC)
 
     @property
     def activity(self) -> pl.LazyFrame:
-        """The log's last days. Files are in order of day, so older ones are hardly read."""
+        """The log's last days."""
         rows, newest = self.parts.scan("activity"), self.newest_fetch_at
-        return rows.filter(pl.col("day") > newest.date() - ACTIVITY_WINDOW) if newest else rows
+        if not newest:
+            return rows
+        return rows.filter(pl.col("day").is_between(newest.date() - ACTIVITY_WINDOW, newest.date(), "right"))
 
     @property
     def urls(self) -> pl.LazyFrame:

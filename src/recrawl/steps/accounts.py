@@ -52,14 +52,10 @@ def earlier_plans(parts: Parts, cycle: Cycle, lease: timedelta | None) -> list[P
     if lease:
         out = sum(as_of + lease + cycle.length > cycle.as_of for as_of, _ in earlier)
         return [dated[times] for times in earlier[-out - tuning.PLANS_FOLLOWED :]]
-    last = {Cycle(start, cycle.length).number: dated[as_of, start] for as_of, start in earlier}
-    begun = [part for number, part in last.items() if number < cycle.number or _is_under_way(part, parts, cycle)]
-    return begun[-tuning.PLANS_FOLLOWED :]
-
-
-def _is_under_way(plan: Part, parts: Parts, cycle: Cycle) -> bool:
-    times = (time for part in parts.of("fetches") for time in (part.first_at, part.last_at))
-    return any(time and plan.last_at and plan.last_at < time <= cycle.as_of for time in times)
+    last = {Cycle(start, cycle.length).number: (as_of, start) for as_of, start in earlier}
+    logged = parts.newest_fetch_at(cycle.as_of)
+    begun = (each for number, each in last.items() if number < cycle.number or (logged and each[0] < logged))
+    return [dated[times] for times in begun][-tuning.PLANS_FOLLOWED :]
 
 
 def in_mid_cycle(cycle: Cycle, parts: Parts) -> Cycle:

@@ -57,8 +57,7 @@ def catch_up(change: Change, added: Parts, recent: Activity, runner: Runner) -> 
     manifest, parts = change.manifest, change.parts
     newest = max((part.last_at for part in parts.of("fetches") if part.last_at), default=_NEVER)
     earlier = Verdicts.of(parts.scan("verdicts").collect())
-    # A row that is dated ahead by mistake must not make all the others look old.
-    now = verdicts.find(change, recent, earlier, min(newest, datetime.now(UTC)), runner)
+    now = verdicts.find(change, recent, earlier, parts.newest_fetch_at(datetime.now(UTC)) or newest, runner)
     changed = verdicts.difference(earlier, now, manifest.fed_until) if manifest.fed_until else None
 
     room = at_once(runner.compute, BYTES_A_ROW)

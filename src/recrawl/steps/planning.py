@@ -151,7 +151,7 @@ def _in_flight(followed: pl.DataFrame, parts: Parts, budget: Budget, settings: S
     plans = parts.scan("plan_stats").filter(pl.col("as_of") >= start, budget_unit=budget.unit).collect()
     plans = plans.unique("as_of", keep="last").join(followed, left_on="as_of", right_on="planned_at", how="left")
     # Only the last few plans are followed. An older one is unreported if the log has not reached it.
-    logged = max((part.last_at for part in parts.of("fetches") if part.last_at), default=start - cycle.length)
+    logged = parts.newest_fetch_at(cycle.as_of) or start - cycle.length
     awaited = (pl.col("as_of") > logged) & (
         pl.col("as_of") < datetime.fromtimestamp(0, UTC) + cycle.number * cycle.length
     )

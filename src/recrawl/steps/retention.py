@@ -32,8 +32,7 @@ def expire(home: Home, runner: Runner) -> None:
     if settings.storage.keep_fetches is None:
         return
     with home.changing() as change:
-        times = [part.last_at for part in change.parts.of("fetches") if part.last_at]
-        newest = min(max(times, default=datetime.now(UTC)), datetime.now(UTC))
+        newest = change.parts.newest_fetch_at(now := datetime.now(UTC)) or now
         # A plan reads the bill of the last cycle, and of any visit that is still leased, from the rows.
         kept = max(settings.storage.keep_fetches, 2 * settings.cycle + (settings.lease or timedelta(0)))
         until = (newest - kept).replace(hour=0, minute=0, second=0, microsecond=0)
