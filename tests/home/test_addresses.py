@@ -94,3 +94,11 @@ def test_a_half_written_log_and_its_sequel_in_one_ingest(tmp_path):
     with mock.patch("recrawl.steps.ingest.Small.of", lambda *_: None):
         ingest(crawl.home, [tmp_path / "1.csv", tmp_path / "2.csv"])
     assert fetches(crawl).height == 10 and sorted(crawl.plan(9, 9)["url"]) == NEW
+
+
+def test_a_url_that_was_cut_short_goes_with_its_row(tmp_path):
+    crawl, text = Crawl(tmp_path), frame(daily(NEW, 1)).select("fetched_at", "status", "url").write_csv()
+    for written in (text[:-3], text):
+        (tmp_path / "log.csv").write_text(written)
+        ingest(crawl.home, [tmp_path / "log.csv"])
+    assert addresses(crawl) == NEW

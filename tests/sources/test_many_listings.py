@@ -1,11 +1,13 @@
 """One pattern for all the listing pages of a shop."""
 
+import os
 import random
 from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
 
 import polars as pl
 import pytest
+import time_machine
 from loopback import Page, redirect
 from source_files import SHOP, listing, urlset
 from source_homes import names
@@ -88,6 +90,29 @@ def test_an_item_that_may_be_on_a_failed_page_has_not_left(site, crawl, shop, fa
     site["/c/tools?page=3"] = failure
     crawl.poll()
     assert (crawl.moved, crawl.left, len(crawl.polled.warnings)) == ([], [], 1)
+
+
+def test_a_page_that_failed_falls_due_with_the_rest_of_its_listing(site, crawl, shop):
+    crawl.use({"match": site.url("/c/*"), "every": "3d", **SHOP})
+    start, asked = datetime.now(UTC), {}
+    for days in (3, 4, 6):
+        stock(site, "bcdef")
+        if days == 3:
+            site["/c/tools?page=2"] = Page(status=500)
+        with time_machine.travel(start + timedelta(days=days)):
+            crawl.poll()
+        asked[days] = crawl.polled.reads.height
+    assert asked == {3: 4, 4: 0, 6: 4} and crawl.left == ["a"]
+
+
+def test_a_pattern_is_polled_after_a_power_cut(site, crawl, shop):
+    for part in crawl.home.parts.of("urls", "recent_signals"):
+        was = (file := crawl.home.parts.path(part)).stat()
+        file.write_bytes(b"")
+        os.utime(file, ns=(was.st_atime_ns, was.st_mtime_ns))
+    stock(site, "bcdef")
+    crawl.poll()
+    assert (crawl.moved, crawl.left) == (["f"], ["a"])
 
 
 def test_pages_are_found_in_a_sitemap_and_a_limit_takes_the_stalest_first(site, crawl):

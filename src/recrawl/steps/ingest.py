@@ -10,6 +10,7 @@ import polars as pl
 
 from recrawl.checks import Check, Severity
 from recrawl.errors import RecrawlError, TransientError
+from recrawl.home import addresses
 from recrawl.home.folder import Change, Home
 from recrawl.home.manifest import Ingested
 from recrawl.home.parts import Part
@@ -83,6 +84,7 @@ def ingest_batches(
 @contextmanager
 def _taking(home: Home, runner: Runner, nightly: bool) -> Iterator["_Taker"]:
     with home.lock():
+        signals.mend_for_patterns(home, runner)
         with home.changing() as change, pool(threads(runner.compute)) as writers:
             taker = _Taker(home, change, Writer(change, writers, threads(runner.compute)), nightly)
             yield taker
@@ -260,10 +262,13 @@ class _Taker:
         if not self.new and self.change.manifest.state_version != _STALE:
             return
         fetches = sum(part.rows for part in self.new if part.table == "fetches")
+        took_back = self.change.manifest.state_version == _STALE
         folding.mend(self.change, runner, later=self.new)
         before = distinct_fetches()
         folding.fold_in(self.change, self.new, runner)
         self.intake.repeats += fetches - (distinct_fetches() - before)
+        if took_back:
+            addresses.prune(self.change)
 
     def _settle(self) -> None:
         self._admit(self.writer.written())

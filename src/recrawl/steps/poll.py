@@ -24,7 +24,8 @@ from recrawl.sources.shop import Shop
 from recrawl.steps import checking
 from recrawl.steps.clearing import Takedown, clear_cache
 from recrawl.steps.ingest import ingest_batches
-from recrawl.steps.signals import catalog_of
+from recrawl.steps.runner import Runner
+from recrawl.steps.signals import catalog_of, mend_for_patterns
 from recrawl.storage.locks import locked
 from recrawl.storage.places import Place, remove_folder
 from recrawl.web.client import Client
@@ -65,6 +66,7 @@ def cache_of(home: Home) -> Iterator[Place]:
 def poll(home: Home, allow_private: bool = False, force: bool = False) -> Polled:
     """Read each source that is due, or with `force` every one. A broken source is recorded and raises nothing."""
     with cache_of(home) as folder:
+        mend_for_patterns(home, Runner(home.settings.compute))
         chosen = due = _choose(home, force)
         done: list[Done] = []
         stops: list[str] = []

@@ -10,9 +10,10 @@ import polars as pl
 
 from recrawl.errors import TransientError
 from recrawl.home.folder import Home
-from recrawl.home.parts import STATE
 from recrawl.readers.files import LogFile
 from recrawl.sources.catalog import Known, expand, listing_pages
+from recrawl.steps import folding
+from recrawl.steps.runner import Runner
 from recrawl.storage.places import workroom
 from recrawl.tables import READS, Batch, complete
 from recrawl.transforms.history.state import within
@@ -46,12 +47,17 @@ def is_saved_source(file: LogFile) -> bool:
 
 
 def catalog_of(home: Home, reads: pl.DataFrame | None = None) -> pl.DataFrame:
-    """The home's sources one by one, as they stand after any new reads."""
+    """The home's sources one by one, as they stand after any new reads. It needs `mend_for_patterns` first."""
     stored = home.scan("reads").select(READS.names()).collect()
-    # The state may have been deleted, and is made again only by the next change to the home.
-    state = home.parts.only(part for part in home.parts.of(*STATE) if home.parts.path(part).exists())
     every = stored if reads is None else pl.concat([stored, reads])
-    return expand(home.settings.sources, every, Known.of(state.scan))
+    return expand(home.settings.sources, every, Known.of(home.scan))
+
+
+def mend_for_patterns(home: Home, runner: Runner) -> None:
+    """A pattern's pages are looked for in the state, which may have been deleted or damaged."""
+    if any(source.match for source in home.settings.sources) and not home.parts.are_sound():
+        with home.changing() as change:
+            folding.mend(change, runner)
 
 
 def saved_batches(home: Home, files: list[LogFile], source: str | None, seen_at: datetime | None) -> Iterator[Batch]:
