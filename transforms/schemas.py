@@ -246,6 +246,7 @@ CANDIDATES = _row(**{name: SCORES[name] for name in (*PLAN, *_CHOOSING) if name 
 # One row: the pages of one objective that reach a maximum age in so many cycles. Sums are in millionths.
 DEMAND = _row(objective=TEXT, due_in=REAL, urls=COUNT, value=pl.Int128, cost=pl.Int128, upkeep=pl.Int128)
 DEMAND |= _row(age=pl.Int128, watched=pl.Int128)  # days since their visits, and those that a source has watched
+DEMAND |= _row(full_cost=pl.Int128)  # the only sum that takes in the pages on record
 # One row: a source, or one page of a listing, with what a read takes and why it `waits`, if it does.
 SOURCES = _row(source=TEXT, url=TEXT, listing=TEXT, in_plan=FLAG, record=FLAG, matched=FLAG, every=SPAN, read_at=TIME)
 SOURCES |= _row(requests=COUNT, bytes=COUNT, waits=TEXT)

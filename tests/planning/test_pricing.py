@@ -174,3 +174,9 @@ def test_revisit_intervals_spend_the_budget():
     hours = dict(stats.group_by("host").agg(pl.col("revisit_hours").mean()).rows())
     assert hours["slow.example"] > 3 * hours["busy.example"]
     assert planner(rows).stats(day(30))["revisit_hours"].null_count() == 100
+
+
+def test_a_roomy_budget_buys_no_more_audits_than_one_that_just_covers_the_crawl():
+    log = [fetch(url, when, 200, 0, etag='"x"', bytes=FULL) for url in urls("a.example", 200) for when in range(3)]
+    for budget in (9999, "2GB"):
+        assert planner(log).plan(day(4), budget).filter(lane="audit").height == 4

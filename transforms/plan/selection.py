@@ -61,10 +61,12 @@ def demand(scores: pl.DataFrame, cycle: Cycle) -> pl.DataFrame:
     cycles_allowed = (col("max_age") / cycle.length).floor().clip(1)
     amounts = {"value": col("value"), "cost": col("expected_cost"), "upkeep": col("expected_cost") / cycles_allowed}
     amounts |= {"age": col("age_days").fill_null(0).clip(0), "watched": col("watched_days")}
-    rows = scores.filter(col("held").is_null(), ~col("on_record"), kept_fresh()).select(
+    wanted = ~col("on_record")
+    amounts = {name: amount * wanted for name, amount in amounts.items()} | {"full_cost": col("full_cost")}
+    rows = scores.filter(col("held").is_null(), kept_fresh()).select(
         "objective",
-        due_in=col("deadline").floor().clip(0),
-        urls=pl.lit(1, pl.Int64),
+        due_in=pl.when(wanted).then(col("deadline").floor().clip(0)),
+        urls=wanted.cast(pl.Int64),
         **{name: (amount * 1e6).ceil().cast(pl.Int128) for name, amount in amounts.items()},
     )
     return rows.group_by("objective", "due_in").sum()
@@ -86,12 +88,14 @@ def select(
     """The candidates that so much buys, each with the `claim` that took it."""
     reserves, spending = settings.reserves, _Spending(candidates, amount)
     visit = float(np.median(candidates["full_cost"])) if candidates.height else 1.0
+    # Or a roomy budget would make every visit an audit, which sends no validator.
+    usable = min(amount, max(sum(demand["full_cost"]) / 1e6, visit))
 
     def reserve(share: float) -> float:
         """A share too small for one visit is saved up, and spent in every so many cycles."""
-        visits = share * amount / visit
+        visits = share * usable / visit
         saved_up = math.floor((cycle.number + 1) * visits) > math.floor(cycle.number * visits)
-        return visit if visits < 1 and saved_up and amount >= tuning.SMALLEST_RESERVED * visit else share * amount
+        return visit if visits < 1 and saved_up and amount >= tuning.SMALLEST_RESERVED * visit else share * usable
 
     spending.take(AUDIT, reserve(reserves.audit))
     rare = reserve(reserves.reestimate)
