@@ -30,7 +30,7 @@ FROM source_stats ORDER BY verdict, source
 
 @app.command()
 def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="A new folder.")] = Path("demo")) -> None:
-    """Make a home from a simulated crawl, run the nightly flow on it and show what it did."""
+    """Run the nightly flow on a simulated crawl, in a new home."""
     import polars as pl
 
     from recrawl.data_samples import edit_sites, make_home

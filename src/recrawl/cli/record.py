@@ -67,7 +67,7 @@ def forget(
     lift: Annotated[bool, typer.Option("--lift", help="With --match, let later logs bring them in again.")] = False,
     home: HomeOption = Path(),
 ) -> None:
-    """Take back a file or the fetches of a span of time, or take down a site."""
+    """Take back a file or a span of time, or take down a site."""
     from recrawl.home.folder import Home
     from recrawl.steps import forget as step
     from recrawl.steps.runner import Runner

@@ -75,7 +75,7 @@ def backtest(
     ] = None,
     home: HomeOption = Path(),
 ) -> None:
-    """Replay the log under each policy, and compare them with a fixed interval."""
+    """Replay the log under each policy, and compare them."""
     from recrawl.backtest import compare
     from recrawl.home import losses
     from recrawl.home.folder import Home

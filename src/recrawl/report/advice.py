@@ -81,7 +81,8 @@ def _too_fast(snapshot: Snapshot) -> Advice | None:
     return Advice(
         f"No budget can keep {counted(count, 'page')} fresh",
         f"At one change {words.per(cycle)} or more, a copy is stale for over a third of the time even with a visit in"
-        " every cycle. Take the data from a feed, a listing or an API, or shorten the `cycle`.",
+        " every cycle. Take the data from a feed, a listing or an API, or shorten the `cycle`. Pages that change on"
+        " every fetch are counted apart.",
         examples,
     )
 
