@@ -127,7 +127,7 @@ def _estimate(score: Row) -> dict[str, str]:
         **{
             name.replace("_", " "): f"{score[name]:<10.3g}{label}"
             for name, label in FACTORS.items()
-            if score[name] is not None
+            if score[name] is not None and score["visits"]  # with no copy, the hazard is only a convention
         },
         "p changed": f"{score['p_changed']:.1%}",
         "revisit": score["revisit_hours"] and f"this budget affords a visit every {_span(score['revisit_hours'] / 24)}",
