@@ -133,7 +133,7 @@ PINNED = {
         "f41dcf73baf45a20ee3250eb52b5a9d314ba06c3",
         "CC-BY-SA-4.0",
         "a MkDocs site, whose lastmod is the day of the build",
-        BuiltSite("main/sitemap.xml", "cp-algorithms", "article", "aside, .metadata"),
+        BuiltSite("main/sitemap.xml", "cp-algorithms", "article", ".metadata"),
         end="2026-07-19",
     ),
     "jena": Pin(
