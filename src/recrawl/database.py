@@ -8,7 +8,7 @@ if TYPE_CHECKING:
 
 
 def connect() -> "DuckDBPyConnection":
-    import duckdb  # here, since `plan` and `explain` do without it
+    import duckdb  # here, since `explain` and small plans do without it
 
     return duckdb.connect(config={"autoinstall_known_extensions": False})
 
