@@ -2,17 +2,29 @@
 
 A PATH is a log of daily crawls of every page, or a folder of recorded history to make one from: `pages.parquet` (url,
 page_type, born_at, gone_at) and `changes.parquet` (url, changed_at). With none, the demo's log and signals are used.
-The curve is drawn twice: from the whole log, and ahead of the replay, from the backtest's warm-up alone.
+The curve is drawn from the whole log, and from its first weeks alone. It is of a crawl that has settled, and a replay
+begins with fresh copies, so the replay is scored both as it ran and as it would have from the copies that it left.
 """
 
+import logging
 import sys
+from collections.abc import Iterator
 from datetime import timedelta
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
+import numpy as np
 import polars as pl
 
-from recrawl.backtest.compare import backtest
+from recrawl.backtest.compare import SAMPLE_URLS
+from recrawl.backtest.planned import Planned
+from recrawl.backtest.replay import Answers, Crawler
+from recrawl.backtest.rules import ROUND_ROBIN, VARIANTS
+from recrawl.backtest.sampling import sample_log
+from recrawl.backtest.trial import Trial
+from recrawl.backtest.world import World, world_of
 from recrawl.cli.common import say, show_table
 from recrawl.data_samples.home import make_home
 from recrawl.ingest.inputs import ingest
@@ -23,6 +35,7 @@ from recrawl.store.home import Home
 
 SHARES = (0.03, 0.1)  # of the pages, visited in a cycle
 DAYS, PAGES = 120, 1_000  # taken from a history
+SHORT_LOGS = (14, 28, 56)  # cycles
 DAY = timedelta(days=1)
 
 
@@ -59,35 +72,75 @@ def home_of(path: Path | None, folder: Path) -> Home:
     return home
 
 
-def beside_the_curve(home: Home) -> pl.DataFrame:
-    """Replayed and predicted freshness, in percent: a row per budget, for the planner and for round robin."""
-    urls = sum(part.rows for part in home.parts.of("urls"))
-    replayed = backtest(home, [max(round(urls * share), 1) for share in SHARES], ["auto"])
-    rows = replayed.results.sort("policy", "budget").select("policy", "budget", replayed=100 * pl.col("freshness"))
-    for name, as_of in {"whole_log": replayed.last_at + replayed.cycle, "ahead": replayed.first_at}.items():
-        make_plan(home, Request(1, as_of, out=home.root / "what-if.parquet"))
-        curves, budgets = outlook(Snapshot.of(home)), rows["budget"].to_numpy()
-        planner, fixed = (pl.Series(100 * curve.at(budgets).freshness) for curve in (curves.planner, curves.fixed))
-        rows = rows.with_columns(pl.when(policy="auto").then(planner).otherwise(fixed).alias(name))
-    return rows.select(pl.lit(urls).alias("urls"), pl.all())
+class Noted:
+    """A crawler whose visits are kept, a list for each cycle."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self.crawler, self.visits = crawler, []
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.crawler, name)
+
+    def learn(self, answers: Answers) -> None:
+        self.visits.append(answers.pages)
+        self.crawler.learn(answers)
+
+
+def settled(world: World, visits: list[np.ndarray]) -> float:
+    """The freshness that the same visits give when the replay begins with copies as stale as it leaves them."""
+    until = world.next_change[world.warm_up].copy()
+    for _lap in range(2):
+        stale = np.zeros(len(until), dtype=bool)
+        fresh = 0.0
+        for cycle in range(world.warm_up, world.cycles):
+            until[visits[cycle]] = world.next_change[cycle, visits[cycle]]
+            fresh += world.watched[cycle] @ np.clip(until - cycle, 0, 1)
+            stale = np.where(world.watched[cycle], until < cycle + 1, stale)
+        until = np.where(stale | (world.born > world.warm_up), 0, world.next_change[world.warm_up])
+    return fresh / world.watched.sum()
+
+
+def beside_the_curve(home: Home) -> Iterator[dict[str, Any]]:
+    """Freshness in percent: a row for each budget, policy and length of log."""
+    settings, log = home.settings, sample_log(home, SAMPLE_URLS)
+    world, urls = world_of(log, settings), sum(part.rows for part in home.parts.of("urls"))
+    trial, curves = Trial(world, log.share, "requests", None, settings), {}
+    for cycles in (*(each for each in SHORT_LOGS if each < world.cycles), world.cycles):
+        make_plan(home, Request(1, world.starts[cycles - 1] + world.cycle, out=home.root / "what-if.parquet"))
+        curves["whole" if cycles == world.cycles else str(cycles)] = outlook(Snapshot.of(home))
+    for share, policy in product(SHARES, ("planner", "fixed")):
+        budget, planned = max(round(urls * share), 1), policy == "planner"
+        rule = VARIANTS[ROUND_ROBIN][0](world.pages.height, world.cycle)
+        crawler = Noted(Planned(settings, "auto", "requests") if planned else rule)
+        replayed = 100 * trial.best([crawler], budget, listens=planned).freshness
+        found = {"replayed": replayed, "settled": 100 * settled(world, crawler.visits)}
+        for days, ahead in curves.items():
+            said, *ends = (100 * each.at(budget).freshness[0] for each in (getattr(ahead, policy), *ahead.bounds))
+            low, high = ends if planned and ends else (None, None)
+            yield {"policy": policy, "budget": budget, "days": days, **found, "said": said, "low": low, "high": high}
 
 
 def main() -> None:
-    tables = []
+    logging.getLogger("recrawl").setLevel(logging.ERROR)
+    col, found = pl.col, []
     for path in [*map(Path, sys.argv[1:])] or [None]:
         with TemporaryDirectory() as folder:
-            rows = beside_the_curve(home_of(path, Path(folder)))
-        tables.append(rows.select(pl.lit(path.name if path else "demo").alias("log"), pl.all()))
-    rows = pl.concat(tables)
-    show_table(rows.with_columns(pl.col("replayed", "whole_log", "ahead").round(1)))
+            name = path.name if path else "demo"
+            found += [{"log": name, **row} for row in beside_the_curve(home_of(path, Path(folder)))]
+    rows = pl.DataFrame(found)
+    show_table(rows.with_columns(col(pl.Float64).round(1)))
 
-    errors = rows.unpivot(["whole_log", "ahead"], index=["policy", "replayed"], variable_name="curve")
-    error = pl.col("value") - pl.col("replayed")
-    sizes = errors.group_by("curve", "policy", maintain_order=True).agg(
-        bias=error.mean(), mean=error.abs().mean(), largest=error.abs().max()
+    error = col("said") - col("settled")
+    sizes = rows.group_by("days", "policy", maintain_order=True).agg(
+        bias=error.mean(),
+        mean=error.abs().mean(),
+        largest=error.abs().max(),
+        largest_unsettled=(col("said") - col("replayed")).abs().max(),
+        intervals=col("low").count(),
+        held=col("settled").is_between("low", "high").sum(),
     )
-    say("\nPredicted less replayed freshness, in points:")
-    show_table(sizes.with_columns(pl.col(pl.Float64).round(1)))
+    say("\nPredicted less settled freshness, in points:")
+    show_table(sizes.with_columns(col(pl.Float64).round(1)))
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ from recrawl.transforms.hosts import health as hosts
 from recrawl.transforms.hosts.activity import Activity
 from recrawl.transforms.hosts.returns import Returns
 from recrawl.transforms.hosts.verdicts import Verdicts
-from recrawl.transforms.model import estimating, fitting, sampling
+from recrawl.transforms.model import estimating, fitting, sampling, timing
 from recrawl.transforms.model.evidence import Evidence
 from recrawl.transforms.model.history import History
 from recrawl.transforms.plan import alarms, allowance, chances, costs, curve, life, scores, selection, table, warnings
@@ -166,20 +166,26 @@ def _count(cycle: Cycle, unhashed: pl.Series, notices: pl.DataFrame, shard: Shar
 def _nominate(
     down: pl.DataFrame, tried: pl.DataFrame, unhashed: pl.Series, notices: pl.DataFrame, shard: Shard
 ) -> pl.DataFrame:
-    # What the control group's fetches show would flatter the plans, which are to do without them.
-    if (planned := shard.urls.filter(~IN_CONTROL)).height < shard.urls.height:
-        shard = _only(shard, planned)
     theirs = shard._replace(urls=shard.urls.filter(pl.col("host").is_in(down["host"].implode())))
     return outages.nominees(_failing(theirs, unhashed, notices), down, tried)
 
 
 def _sample(groups: pl.DataFrame, nominate: Callable[[Shard], pl.DataFrame], shard: Shard) -> list[pl.DataFrame]:
+    # What the control group's fetches show would flatter the plans, which are to do without them.
+    if (planned := shard.urls.filter(~IN_CONTROL)).height < shard.urls.height:
+        shard = _only(shard, planned)
     return [*sampling.take(groups, shard.urls, shard.state.versions, shard.state.recent_signals), nominate(shard)]
 
 
 def _only(shard: Shard, urls: pl.DataFrame) -> Shard:
     state = State(*(rows.filter(among(urls["key"])) for rows in vars(shard.state).values()))
     return shard._replace(state=state, urls=urls)
+
+
+def in_hindsight(fit: Fit, sample: Shard, cycle: Cycle) -> Fit:
+    """The fit by which past changes are placed in their gaps."""
+    history = _history(sample, fit.health, fit.recent_signals, fit.reads)
+    return replace(fit, model=timing.in_hindsight(fit.model, history, cycle.as_of, cycle.length))
 
 
 def evidence(shard: Shard, keys: pl.Series, fit: Fit, cycle: Cycle) -> tuple[History, Evidence]:

@@ -94,6 +94,7 @@ JUMP_VISITS, JUMP_ANGLE = 30, 0.25  # in a day, to compare it; and a jump as fro
 # ── hindsight ──
 HINDSIGHT_URLS = 3_000  # of each tier and arm, which put its freshness within half a point
 AUDIT_DOUBT = 8.0  # changes' worth of belief that the model's rates are right: about a third to either side
+HINDSIGHT_CAUTION = 0.1  # of a plan's about a weekly rhythm: a plan bets on it, and hindsight only shares out changes
 SHARED_TIMING = 0.3  # how far the changes of different pages fall early or late in their gaps together
 TELLING_AUDITS = 100  # with fewer, a model that misses a change on one page in thirty may pass unnoticed
 AS_FRESH = 0.005  # a schedule that is within this of another does as well: the last half point can double a bill

@@ -183,6 +183,22 @@ def test_a_target_is_held(objective, target):
 
 
 @pytest.mark.parametrize(
+    "pace", [lambda when: 0.04 * (when >= 0), lambda when: 0.6 if when % 7 == 3 else 0.01], ids=["wakes", "weekly"]
+)
+def test_a_target_is_held_on_a_site_that_is_not_steady(pace):
+    made = planner([], target=0.7)
+    _, freshness, _ = crawled(made, lambda when: np.full(300, pace(when)), 42, made.plan)
+    assert freshness == pytest.approx(0.7, abs=0.03)
+
+
+def test_a_target_buys_no_more_of_one_host_because_another_may_not_be_visited():
+    def visits(**settings):
+        return by_host(planner(BILLED, target="70%", **settings).plan(day(12)))["cheap.example"]
+
+    assert visits(hosts={"dear.example": {"max_visits": 0}}) <= visits() < 200
+
+
+@pytest.mark.parametrize(
     ("budget", "said"), [(None, "every page in every cycle gives"), (20, "the budget holds about")]
 )
 def test_a_target_that_is_out_of_reach_says_what_is_not(budget, said, caplog):

@@ -9,6 +9,7 @@ import pytest
 from crawls import day, urls
 
 import recrawl
+from recrawl.report import words
 
 PAGES = urls("shop.example", 200)
 
@@ -54,12 +55,11 @@ def test_visits_just_after_a_sites_busy_day_get_their_credit(tmp_path, cli):
     home.plan(day(55), 30)
     fresh, delay = truth(visits, changes, 48, 55)
     said = figures(cli)["freshness"]
-    assert said["low"] < said["now"] < said["high"]
-    # Four weeks do not make the model sure of the rhythm, so it errs low.
-    assert said["now"] == pytest.approx(fresh, abs=0.05)
+    assert said["low"] < fresh < said["high"]
+    assert said["now"] == pytest.approx(fresh, abs=0.03)
     assert home.query("SELECT freshness FROM plan_stats").item() == said["now"]
     said_delay = home.query("SELECT max(median_delay_hours) FROM service WHERE day > '2026-04-19'").item()
-    assert said_delay == pytest.approx(delay, abs=6)  # hours, in a gap of 168
+    assert said_delay == pytest.approx(delay, rel=0.25)
     cli("report")
     page = (tmp_path / "report.html").read_text()
     assert "too few audits" in page
@@ -114,6 +114,34 @@ def test_the_report_and_the_backtest_lead_with_the_logs_own_bill(tmp_path, cli, 
         assert int(needed) == pytest.approx(bill["planner_spend"], rel=0.4)
 
 
+@pytest.mark.parametrize("every", [3, 14])
+def test_a_log_that_crawls_all_pages_every_few_days_is_billed_for_whole_rounds(tmp_path, cli, every):
+    changes, visits = at_random([0.03] * 200, 44), [(n, when) for n in range(200) for when in range(0, 43, every)]
+    home = home_with(tmp_path)
+    home.ingest(log(visits, changes))
+    home.plan(day(43), 20)
+    bill = figures(cli)["against_the_bill"]
+    assert bill["spend"] == pytest.approx(200 / every)
+    assert bill["freshness"] == pytest.approx(truth(visits, changes, 43 - bill["days"], 43)[0], abs=0.02)
+    assert f"cost {words.number(200 / every)} requests a day" in cli("backtest", "--policy", "nutch").stdout
+
+
+def test_the_curve_says_how_little_a_short_or_uneven_log_tells(tmp_path, cli):
+    def curve(changes, days, folder):
+        home = recrawl.Home(tmp_path / folder)
+        home.ingest(log([(n, when) for n in range(200) for when in range(days)], changes))
+        home.plan(day(days), 20)
+        return json.loads(cli("report", "--json", "--home", tmp_path / folder).stdout)["curve"]
+
+    steady, bursts = at_random([0.03] * 200, 42), [np.array([9.5, 12.5])] * 200
+    assert curve(steady, 14, "short")["too_short"]
+    assert "too short to tell" in cli("report", "--home", tmp_path / "short").stdout
+    low, high = curve(steady, 42, "steady")["interval"]
+    assert low < -np.expm1(-0.3) / 0.3 < high < low + 0.06
+    low, high = curve(bursts, 42, "bursts")["interval"]
+    assert high - low > 0.2
+
+
 def test_a_url_in_two_lists_counts_for_both_tiers_and_a_missed_max_age_is_found(tmp_path):
     home = home_with(tmp_path, '[tiers.gold]\nmax_age = "2d"\n[tiers.plain]')
     owners = [(url, tier, tier) for tier, some in {"gold": PAGES[:20], "plain": PAGES[10:50]}.items() for url in some]
@@ -159,6 +187,22 @@ def test_a_pilot_keeps_its_groups_apart_and_says_what_was_saved(tmp_path, cli):
     saved = re.search(r"last 7 days, the planner saved (\d+)% .* \((\d+)% to (\d+)%\)", cli("report").stdout)
     assert int(saved[2]) < int(saved[1]) < int(saved[3])
     assert int(saved[1]) == pytest.approx(100 - 100 * arms["planned"]["spend"] / arms["planned"]["urls"] / 7, abs=1)
+
+
+def test_plans_learn_no_rate_from_the_control_group(tmp_path):
+    def rates(control_changes, folder):
+        (tmp_path / folder).mkdir()
+        home = home_with(tmp_path / folder, "[pilot]\ncontrol = 0.5")
+        changes = at_random([0.05] * 200, 10)
+        home.ingest(log([(n, 0) for n in range(200)], changes))
+        home.plan(day(0.5), 20)
+        for url in home.query("SELECT url FROM url_stats WHERE arm = 'control'")["url"]:
+            changes[PAGES.index(url)] = control_changes
+        home.ingest(log([(n, when) for n in range(200) for when in range(1, 10)], changes))
+        home.plan(day(10), 20)
+        return home.query("SELECT change_rate FROM url_stats WHERE arm = 'planned' ORDER BY url")["change_rate"]
+
+    assert rates(np.array([]), "still").equals(rates(np.arange(0.5, 10, 2), "busy"))
 
 
 def test_a_past_plan_is_explained_by_what_it_knew_and_how_it_was_set(tmp_path, cli):

@@ -72,7 +72,14 @@ class Clocks:
 
 
 def fit(
-    changed: Spans, quiet: Spans, group: Ints, host: Ints, rate: Floats, as_of: datetime, cycle: timedelta
+    changed: Spans,
+    quiet: Spans,
+    group: Ints,
+    host: Ints,
+    rate: Floats,
+    as_of: datetime,
+    cycle: timedelta,
+    caution: float = 1,
 ) -> Clocks:
     """`group` and `rate` are each URL's, and `host` is each group's. Row 0 of the result is the plain clock."""
     pages, changes = (np.bincount(each, minlength=len(host)) for each in (group, group[changed.url]))
@@ -87,7 +94,7 @@ def fit(
     shares = hours.fit(changed, quiet, clock, kept.sum() + 1, rate, phase)
     changed, quiet = (hours.warped(spans, clock, shares, phase) for spans in (changed, quiet))
     days = _Days(changed, quiet, clock, len(shares), rate, cuts)
-    week = days.week()
+    week = days.week(tuning.DAY_WORTH / caution, tuning.WEEK_DOUBT * caution)
     pace = days.pace(week[:, _days(cuts) % 7])
 
     typed = _busiest(pages, changes * (kept[site] & (pages < site_pages[site])), 1)
@@ -148,23 +155,23 @@ class _Days:
         exposure = _cells(quiet, clock, clocks, cuts).spread(rate[quiet.url] * (clock[quiet.url] > 0))
         self.against = exposure * self.widths + self.damping
 
-    def week(self) -> Floats:
+    def week(self, day_worth: float, doubt: float) -> Floats:
         def by_day(values: Floats) -> Floats:
             return np.add.reduceat(values, np.flatnonzero(firsts(self.day)), axis=1).reshape(len(values), -1, 7)
 
         expected = by_day(self.against)
-        weight = 1 / (1 + expected / tuning.DAY_WORTH)
-        week, against = np.ones((len(expected), 7)), (expected * weight).sum(axis=1) + tuning.WEEK_DOUBT
+        weight = 1 / (1 + expected / day_worth)
+        week, against = np.ones((len(expected), 7)), (expected * weight).sum(axis=1) + doubt
         for _ in range(STEPS):
             excess = (by_day(self._support(week[:, self.day % 7])) - expected) * weight
             # One release makes no rhythm: what a day has beyond its weekday's second busiest counts for all seven.
             most = np.sort(excess, axis=1)[:, -2:-1].clip(0) + 2 * np.sqrt(expected) * weight
             kept = np.minimum(excess, most)
             spilt = (week * (excess - kept).sum(axis=1)).sum(axis=1, keepdims=True) / against.sum(axis=1, keepdims=True)
-            week = (week * (expected * weight + kept).sum(axis=1) + tuning.WEEK_DOUBT) / against + spilt
+            week = (week * (expected * weight + kept).sum(axis=1) + doubt) / against + spilt
         # Seven numbers differ by chance alone. Only the spread beyond that is a rhythm (James and Stein).
         level = week.mean(axis=1, keepdims=True)
-        seen = (week / level - 1) * against / (against - tuning.WEEK_DOUBT + 1e-9)
+        seen = (week / level - 1) * against / (against - doubt + 1e-9)
         spread = (expected.sum(axis=1) * seen**2).sum(axis=1, keepdims=True)
         return np.asarray(level + (week - level) * (1 - 6 / spread.clip(6)))
 

@@ -4,17 +4,32 @@ A good plan visits a page just after it changes, so a change must not be spread 
 the host's clock, the page's youth, the moves of its source, and the date that its server gave.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 
 import numpy as np
 import polars as pl
 
 from recrawl.transforms import tuning
+from recrawl.transforms.model import clock, estimating
 from recrawl.transforms.model.evidence import Evidence
+from recrawl.transforms.model.fitting import Model
+from recrawl.transforms.model.history import History
 from recrawl.transforms.model.spans import SECOND, Floats, Spans, sums
 
 STEPS = 28  # into which a span is cut: a gap of one, two or four weeks then falls into whole days
 _SHARES = np.linspace(0, 1, STEPS + 1)
+
+
+def in_hindsight(model: Model, sample: History, as_of: datetime, cycle: timedelta) -> Model:
+    """The model, with clocks that believe a weekly rhythm as soon as the visits show it."""
+    if len(model.clocks.pace) == 1:
+        return model
+    group = model.groups.find(sample.urls)
+    rate = estimating.estimate(sample, model, as_of, cycle)["change_rate"].to_numpy()
+    spans = estimating.evidence_of(sample, group, model, as_of, cycle).best_timed(rate)
+    clocks = clock.fit(*spans, group, model.groups.host, rate, as_of, cycle, tuning.HINDSIGHT_CAUTION)
+    return replace(model, clocks=clocks)
 
 
 @dataclass(frozen=True)

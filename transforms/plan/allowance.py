@@ -18,6 +18,7 @@ from recrawl.transforms.cycle import Cycle
 from recrawl.transforms.model.spans import DAY, Floats
 from recrawl.transforms.plan import curve
 from recrawl.transforms.plan.reads import Market
+from recrawl.transforms.plan.target import spend_to_hold
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,8 @@ def afford(
         level = float(np.clip(settings.target, reached[:2].max(), reached.max()))
         needed, what = _where(reached, level, steady), "of changes caught" if by_changes else "freshness"
         own = _price_where(reached, level, points.price)
-        if (wanted := _where(reached, level, due) + market.cost[market.bought(own)].sum()) <= amount:
+        visits = _where(reached, level, due) if by_changes else spend_to_hold(sample, settings.target, cycle.length)
+        if (wanted := visits + market.cost[market.bought(own)].sum()) <= amount:
             amount, price = float(wanted), own
         lines["target"] = f"{level:.1%} {what} takes about {describe(needed, budget.unit)} a cycle"
         checks += _out_of_reach(settings.target, level, _where(steady, usual, reached), what) if pages.height else []

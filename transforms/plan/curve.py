@@ -16,7 +16,7 @@ from recrawl.transforms import tuning
 from recrawl.transforms.cycle import Cycle
 from recrawl.transforms.history.urls import draw
 from recrawl.transforms.model.fitting import Model
-from recrawl.transforms.model.spans import DAY, Floats
+from recrawl.transforms.model.spans import DAY, Floats, Spans, days
 from recrawl.transforms.plan import policies
 from recrawl.transforms.plan.scores import by_objective, worth_of
 
@@ -59,10 +59,35 @@ NOTHING = Curve(*np.zeros((6, 1)))
 
 
 def with_paces(sample: pl.DataFrame, model: Model, correction: float, cycle: Cycle) -> pl.DataFrame:
-    """Add each page's usual `pace`, and that of the last week, as the audits correct them."""
+    """Add each page's usual `pace`, that of the last week, and its chance to be stale, as the audits correct them."""
     watched = (cycle.as_of - cast(datetime, sample["first_seen_at"].min() or cycle.as_of)) // DAY
     felt = partial(model.clocks.felt, sample["change_rate"].to_numpy() * correction, model.groups.find(sample))
-    return sample.with_columns(pace=felt(watched) * correction, week_pace=felt(min(watched, 7)) * correction)
+    return sample.with_columns(
+        pace=felt(watched) * correction,
+        week_pace=felt(min(watched, 7)) * correction,
+        p_stale=1 - (1 - pl.col("p_changed")) ** correction,
+    )
+
+
+def pace_doubt(sample: pl.DataFrame, model: Model, cycle: Cycle) -> float:
+    """How far the crawl's pace in the long run may be from the log's, as a share of it: a standard deviation.
+
+    It follows from how much the log's weeks differ. With under four there is no telling, and it is infinite.
+    """
+    first, last = (days(sample[name].drop_nulls(), cycle.as_of) for name in ("first_seen_at", "visited_at"))
+    if not len(last):
+        return np.inf
+    # A few old rows do not make a log long. Its last crawl stands for a cycle.
+    watched = last.max() - np.quantile(first, tuning.SLACK) + min(cycle.length / DAY, 7)
+    if (weeks := min(int(watched / 7 + tuning.SLACK / 7), tuning.CLOCK_WEEKS)) < 4:
+        return np.inf
+    pages, group, rate = np.arange(sample.height), model.groups.find(sample), sample["change_rate"].to_numpy()
+    ends = last.max() - 7.0 * np.arange(weeks)[:, None] + np.zeros(sample.height)
+    changed = np.array([-np.expm1(-rate * model.clocks.elapsed(Spans(pages, end - 7, end), group)) for end in ends])
+    spoilt = changed @ _values(sample) / _values(sample).sum()
+    spared = 1 - min(spoilt.mean(), tuning.NEARLY)  # a pace that is 1% higher spoils −spared × log(spared) % more
+    # Student's spread, and the luck of the changes themselves, which is all that a crawl with no clock shows.
+    return float(np.sqrt(spoilt.var() / (weeks - 3) / (spared * np.log(spared)) ** 2 + 1 / (changed.sum() + 1)))
 
 
 def thinned(sample: pl.DataFrame) -> pl.DataFrame:

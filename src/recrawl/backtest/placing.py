@@ -40,9 +40,10 @@ def place_changes(
     settings = settings.model_copy(update={"pilot": Settings().pilot})
     shards = HomeShards(parts.only(parts.of(*STATE)), [keys], settings, runner)
     recent, ever = activity.recent(parts, runner, newest), activity.between(parts, runner)
-    fit, _ = pipeline.fit(
+    fit, sample = pipeline.fit(
         shards, settings, cycle, recent, ever, verdicts.stored(parts), reads, lambda _: SOURCES.to_frame()
     )
+    fit = pipeline.in_hindsight(fit, sample, cycle)
     ((history, evidence),) = shards.map(
         "place", partial(pipeline.evidence, keys=gaps["key"].unique(), fit=fit, cycle=cycle)
     )

@@ -34,16 +34,18 @@ class Trial:
     settings: Settings
 
     def logged(self) -> Outcome:
-        return self._scaled(replay(self.world, None, Budget(0, self.unit), self.settings))
+        world, outcome = self.world, self._scaled(replay(self.world, None, Budget(0, self.unit), self.settings))
+        share = (world.cycles - world.warm_up) / world.billed_cycles
+        return replace(outcome, spend=outcome.spend * share, changes=outcome.changes * share)
 
     def billed(self, log: Log) -> float:
-        start, end = self.world.scored
+        start, end = self.world.billed
         fetches = log.fetches.lazy().filter(pl.col("fetched_at").is_between(start, end, closed="left"))
         polls = log.reads.filter(pl.col("read_at").is_between(start, end, closed="left"))
         polling = polls.select(billing.source_spend(self.unit, self.settings).sum()).item()
         bill = billing.charged(fetches, self.settings).select(billing.bill(self.unit, log.page_bytes))
         total = float(bill.collect().item() / self.share + polling)
-        return total / (self.world.cycles - self.world.warm_up)
+        return total / self.world.billed_cycles
 
     def to_do_as_well(self, log: Log, logged: Outcome, known: list[Outcome], yardstick: list[Outcome]) -> float:
         """What the planner must spend to match the log, starting from its `known` outcomes.

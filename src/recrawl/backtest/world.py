@@ -66,8 +66,14 @@ class World:
         return np.asarray(watched if self.failing is None else watched & ~self.failing)
 
     @property
-    def scored(self) -> tuple[datetime, datetime]:
-        return self.origin + self.warm_up * self.cycle, self.origin + self.cycles * self.cycle
+    def billed_cycles(self) -> int:
+        """Those since the warm-up's last crawl, so that a weekly crawl is billed for whole weeks."""
+        return self.cycles - 1 - int(np.flatnonzero(self.logged[: self.warm_up].any(axis=1)).max(initial=-1))
+
+    @property
+    def billed(self) -> tuple[datetime, datetime]:
+        end = self.origin + self.cycles * self.cycle
+        return end - self.billed_cycles * self.cycle, end
 
 
 def world_of(log: Log, settings: Settings) -> World:

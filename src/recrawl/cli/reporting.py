@@ -28,15 +28,14 @@ def report(
     """Write the HTML report, and show what other budgets would buy."""
     from recrawl.report.figures import as_json
     from recrawl.report.outlook import outlook
-    from recrawl.report.page import write_report
+    from recrawl.report.page import write_snapshot
     from recrawl.report.service import lead
     from recrawl.report.snapshot import Snapshot
     from recrawl.steps.opening import open_home
 
-    opened = open_home(home)
+    snapshot = Snapshot.of(open_home(home))
     with working("report"):
-        path = write_report(opened, out) if out or not json else None
-    snapshot = Snapshot.of(opened)
+        path = write_snapshot(snapshot, out) if out or not json else None
     if json:
         sys.stdout.write(f"{hidden(as_json(snapshot))}\n")
         return

@@ -46,7 +46,13 @@ def as_json(snapshot: Snapshot) -> str:
             "allowance": plan.allowance and {"amount": plan.allowance.amount, "period": plan.allowance.period},
             "target": plan.target,
         },
-        "curve": ahead and {"by_budget": ahead.by_budget().records(), "by_target": ahead.by_target().records()},
+        "curve": ahead
+        and {
+            "interval": ahead.interval() or None,
+            "too_short": not ahead.bounds,
+            "by_budget": ahead.by_budget().records(),
+            "by_target": ahead.by_target().records(),
+        },
         "days": days.to_dicts(),
         "hosts": marts.waste_by_host.sort("host").to_dicts(),
         "saved": savings.by_host(snapshot).to_dicts(),

@@ -1,7 +1,7 @@
 """What other budgets would buy: the budget curve of a home's last plan, and the usual questions put to it."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 import numpy as np
 import polars as pl
@@ -12,13 +12,15 @@ from recrawl.report.snapshot import Snapshot
 from recrawl.report.words import Column, Table
 from recrawl.settings.planning import Costs
 from recrawl.transforms import billing
-from recrawl.transforms.plan import curve
 from recrawl.transforms.plan.curve import Curve
 
 MULTIPLES = {"a quarter": 0.25, "half": 0.5, "today": 1, "double": 2}
 TARGETS, USUAL_TARGET = (0.5, 0.6, 0.7, 0.8, 0.9, 0.99), 0.95
 OUT_OF_REACH = "out of reach"
-POLLING_CYCLES = 7
+TOO_SHORT = (
+    "The log is under four weeks long, which is too short to tell how often its sites change all at once, so these"
+    " figures may be tens of points off."
+)
 WORTH_SAYING = 1.05  # a smaller saving is within the error of a curve or a replay
 
 
@@ -30,13 +32,22 @@ class Outlook:
     prices: Costs
     planner: Curve
     fixed: Curve
+    bounds: list[Curve]  # of the planner's, unless the log is too short
     by_value: bool  # pages differ in value
+
+    def interval(self) -> list[float]:
+        """Of the freshness that today's budget buys in the long run."""
+        return [float(each.at(self.budget.amount).freshness[0]) for each in self.bounds]
 
     def summary(self) -> str:
         points = self._at(0.5, 1)
         (half, today), (fewer, changes) = points.freshness, points.changes
         per, fixed = words.per(self.cycle), self.fixed.cost_of(today)
         said = f"At {words.amount(self.budget.amount, self.budget.unit)} {per}, expect {words.percent(today)} freshness"
+        if likely := self.interval():
+            said += f" ({' to '.join(map(words.percent, likely))})"
+        else:
+            said = f"{TOO_SHORT} {said}"
         if fixed and fixed > WORTH_SAYING * self.budget.amount:
             said += f", for which a fixed interval needs {words.amount(words.rough(fixed), self.budget.unit)}"
         return (
@@ -94,34 +105,18 @@ def _roughly(estimate: float) -> str:
     return words.number(words.rough(estimate))
 
 
-def outlook(snapshot: Snapshot, of_last_week: bool = False) -> Outlook | None:
-    """For the usual pace of change, or for that of the last week. None until a plan has pages to keep fresh."""
-    if not snapshot.plan or not snapshot.parts.of("sample"):
+def outlook(snapshot: Snapshot) -> Outlook | None:
+    """None until a plan has pages to keep fresh."""
+    if not snapshot.plan or not snapshot.curves:
         return None
-    cycle = snapshot.settings.cycle
-    sample = snapshot.parts.scan("sample").collect()
-    if of_last_week:
-        sample = sample.with_columns(pace="week_pace")
-    planned_reads = snapshot.parts.scan("chosen").filter(lane="source").select(pl.col("expected_cost").sum())
-    reading = _polling(snapshot, snapshot.plan.as_of) + planned_reads.collect().item()
+    cycle, curves = snapshot.settings.cycle, snapshot.curves
     return Outlook(
         budget=snapshot.plan.usual_budget(cycle),
         period=snapshot.plan.allowance.period if snapshot.plan.allowance else None,
         cycle=cycle,
         prices=snapshot.settings.costs,
-        planner=curve.planner_curve(sample, snapshot.plan.policy, cycle, reading),
-        fixed=curve.fixed_curve(sample, cycle),
-        by_value=sample["value"].n_unique() > 1,
+        planner=curves.usual[0],
+        fixed=curves.usual[1],
+        bounds=curves.bounds,
+        by_value=curves.sample["value"].n_unique() > 1,
     )
-
-
-def _polling(snapshot: Snapshot, as_of: datetime) -> float:
-    """What polling the sources has lately cost in a cycle."""
-    col, cycle = pl.col, snapshot.settings.cycle
-    reads = snapshot.parts.scan("reads", since=as_of - (POLLING_CYCLES - 0.5) * cycle).filter(col("read_at") <= as_of)
-    spend = billing.source_spend(snapshot.unit, snapshot.settings)
-    paid = reads.unique(["source", "read_at"]).select("read_at", spend=spend).filter(col("spend") > 0).collect()
-    if paid.is_empty():
-        return 0.0
-    cycles: int = round((as_of - paid["read_at"].sort()[0]) / cycle) + 1
-    return float(paid["spend"].sum()) / cycles

@@ -48,7 +48,12 @@ class Figure:
 
 def write_report(home: Home, out: Place | None = None) -> Place:
     """Write the report of the home's log and its last plan or what-if, and return its path."""
-    path, snapshot = destination(home, out, "report.html"), Snapshot.of(home)
+    return write_snapshot(Snapshot.of(home), out)
+
+
+def write_snapshot(snapshot: Snapshot, out: Place | None) -> Place:
+    home = snapshot.home
+    path = destination(home, out, "report.html")
     marts, days = snapshot.marts, snapshot.marts.days
     crawled = bool(days["fetches"].sum())
     unit: Unit = snapshot.unit if days[snapshot.unit].sum() else "requests"

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from recrawl.report import trends, words
-from recrawl.report.outlook import WORTH_SAYING, outlook
+from recrawl.report.outlook import WORTH_SAYING
 from recrawl.report.snapshot import Snapshot
 from recrawl.report.words import Column, Table, number, percent
 from recrawl.transforms import tuning
@@ -29,14 +29,17 @@ def audits(week: Row) -> str:
     return f"with too few audits to check it ({week['audits']:,} of {tuning.TELLING_AUDITS})"
 
 
-def against_the_bill(snapshot: Snapshot) -> dict[str, float | None] | None:
-    """What a cycle of the log's last week cost and achieved, and what each way of crawling needs to do as well."""
-    week, spent, curves = snapshot.last_week, trends.spend_a_cycle(snapshot), outlook(snapshot, of_last_week=True)
-    if not (week and spent and curves) or snapshot.settings.pilot.control:
+def against_the_bill(snapshot: Snapshot) -> Row | None:
+    """What a cycle of the log's last days cost and achieved, and what each way of crawling needs to do as well."""
+    week, rounds, curves = snapshot.last_week, trends.last_rounds(snapshot), snapshot.curves
+    if not (week and rounds and rounds[1] and curves) or snapshot.settings.pilot.control:
         return None
-    level = min(week["freshness"], curves.fixed.freshness[-1]) - tuning.AS_FRESH
-    needs = {"planner_spend": curves.planner.cost_of(level), "fixed_spend": curves.fixed.cost_of(level)}
-    return {"spend": spent, "freshness": week["freshness"], **needs}
+    (days, spent), (planner, fixed) = rounds, curves.last_week
+    by_day = trends.freshness(snapshot).days["value"].to_numpy()
+    fresh: float = week["freshness"] if days == 7 else round(float(by_day[-days:].mean()), 6)
+    level = min(fresh, fixed.freshness[-1]) - tuning.AS_FRESH
+    needs = {"planner_spend": planner.cost_of(level), "fixed_spend": fixed.cost_of(level)}
+    return {"days": days, "spend": spent, "freshness": fresh, **needs}
 
 
 def lead(snapshot: Snapshot) -> str | None:
@@ -44,11 +47,15 @@ def lead(snapshot: Snapshot) -> str | None:
         return _of_the_pilot(snapshot)
     if not (week := snapshot.last_week) or not (bill := against_the_bill(snapshot)):
         return None
-    spent, needed, fixed = bill["spend"] or 0, bill["planner_spend"], bill["fixed_spend"]
-    per = words.per(snapshot.settings.cycle)
+    spent, needed, fixed = bill["spend"], bill["planner_spend"], bill["fixed_spend"]
+    span = "week" if bill["days"] == 7 else f"{bill['days']} days"
+    # The week's margins serve for a longer time too.
+    ends = {
+        name: min(week[name] + bill["freshness"] - week["freshness"], 1) for name in ("freshness_low", "freshness_high")
+    }
     said = (
-        f"In its last week, the log's own fetches and polls cost {_amount(spent, snapshot)} {per}, for"
-        f" {percent(week['freshness'])} freshness ({interval(week)})."
+        f"In its last {span}, the log's own fetches and polls cost {_amount(spent, snapshot)}"
+        f" {words.per(snapshot.settings.cycle)}, for {percent(bill['freshness'])} freshness ({interval(ends)})."
     )
     if needed and spent > WORTH_SAYING * needed:
         saving = f"which saves {1 - needed / spent:.0%}"
@@ -56,9 +63,7 @@ def lead(snapshot: Snapshot) -> str | None:
     said += " The planner needs no less to do as well"
     dearer = fixed and fixed > WORTH_SAYING * spent
     return (
-        f"{said}, and a fixed interval needs about {_amount(words.rough(fixed or 0), snapshot)}."
-        if dearer
-        else f"{said}."
+        f"{said}, and a fixed interval needs about {_amount(words.rough(fixed), snapshot)}." if dearer else f"{said}."
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any, cast
 import polars as pl
 
 from recrawl.budget import Budget, Unit
+from recrawl.report.curves import Curves, reading
 from recrawl.settings import Settings
 from recrawl.settings.planning import Policy
 from recrawl.store import damage, views
@@ -30,6 +31,7 @@ class LastPlan:
     allowance: Budget | None
     target: float | None
     steady: float  # what a cycle was expected to spend in the long run
+    doubt: float  # of the pace that the curve assumes
     pace: dict[str, str]  # what the run said of the allowance and the target
 
     def usual_budget(self, cycle: timedelta) -> Budget:
@@ -72,6 +74,7 @@ class Snapshot:
             allowance=Budget.parse(last["allowance"]) if "allowance" in last else None,
             target=float(last["target"]) if "target" in last else None,
             steady=float(last["steady"]),
+            doubt=float(last.get("curve_doubt", "inf")),
             pace={name: last[f"pace_{name}"] for name in ("left", "target") if f"pace_{name}" in last},
         )
         return cls(home, manifest, parts, plan)
@@ -127,6 +130,16 @@ class Snapshot:
         if self.plan:
             return self.parts.scan("scores")
         return self.parts.scan("urls").with_columns(page_type=pl.coalesce("logged_type", "shape"))
+
+    @cached_property
+    def curves(self) -> Curves | None:
+        if not self.plan or not self.parts.of("sample"):
+            return None
+        sample, reads = (
+            self.parts.scan("sample").collect(),
+            reading(self.parts, self.plan.as_of, self.unit, self.settings),
+        )
+        return Curves(sample, self.plan.policy, self.settings.cycle, reads, self.plan.doubt)
 
     @cached_property
     def levels(self) -> pl.DataFrame:

@@ -52,13 +52,20 @@ def ratio(days: pl.DataFrame, numerator: str, denominator: str) -> Trend:
     return Trend(over(age < WEEK), over(age.is_between(WEEK, 2 * WEEK, closed="left")), each)
 
 
-def spend_a_cycle(snapshot: Snapshot) -> float | None:
-    """Over the log's last week, if it is longer than that and a cycle is not."""
-    col, cycle, days = pl.col, snapshot.settings.cycle, _crawled(snapshot)
-    week = days.filter(col("day").max() - col("day") < WEEK)
-    if week.height == days.height or cycle > WEEK:
+def last_rounds(snapshot: Snapshot) -> tuple[int, float] | None:
+    """The days since the last crawl that is a week old or more, and what a cycle of them cost.
+
+    A week alone holds two or three crawls of a log that has one every third day, and is true to neither.
+    """
+    col, cycle, days = (
+        pl.col,
+        snapshot.settings.cycle,
+        _crawled(snapshot).with_columns(age=pl.col("day").max() - pl.col("day")),
+    )
+    span = cast(timedelta | None, days.filter(col("fetches") > 0, col("age") >= WEEK)["age"].min())
+    if span is None or cycle > WEEK:
         return None
-    return float(week[snapshot.unit].sum()) * (cycle / WEEK)
+    return span.days, float(days.filter(col("age") < span)[snapshot.unit].sum()) * (cycle / span)
 
 
 def freshness(snapshot: Snapshot) -> Trend:

@@ -120,7 +120,8 @@ def draft(home: Home, change: Change, request: Request, runner: Runner, settings
     pace = plan_files.terms(budget, afforded, settings.target)
     prices = scores.clearing_prices(weighted, afforded.steady, settings.policy, cycle.length)
     window = Window.of(cycle.as_of, parts.newest_fetch_at(cycle.as_of) or cycle.as_of)
-    look_back = partial(pipeline.look_back, fit=fit, cycle=cycle, window=window, shards=shards.count)
+    past = pipeline.in_hindsight(fit, sample, cycle)
+    look_back = partial(pipeline.look_back, fit=past, cycle=cycle, window=window, shards=shards.count)
     keep = partial(_keep, home.root, home.scratch, prices, settings, look_back)
     made, kept = pipeline.plan(shards, fit, settings, cycle, afforded, keep, spent)
 
@@ -128,7 +129,7 @@ def draft(home: Home, change: Change, request: Request, runner: Runner, settings
     levels = _add_hindsight(
         change, parts, [each for _, some in kept for each in some], fit, window, budget.unit, settings
     )
-    change.add("sample", curve.thinned(weighted))
+    change.add("sample", few := curve.thinned(weighted))
     change.add("chosen", made.visits)
     change.add("host_stats", stats.host_stats(fit.health.hosts, fit.model.best_hours(), made.visits))
     change.add("source_stats", stats.source_stats(reads, fit.model.sources, made.revisits, cycle.length))
@@ -136,7 +137,8 @@ def draft(home: Home, change: Change, request: Request, runner: Runner, settings
     summary = summarize(made, levels, cycle.as_of, afforded, spent, settings)
     found = [*_checks(fit, recent, parts, settings, cycle), *promises.broken(levels, fit.followup, settings, cycle)]
     summary = replace(summary, checks=[*found, *summary.checks])
-    change.manifest.last_plan = plan_files.metadata_of(summary) | pace
+    doubt = {"curve_doubt": str(curve.pace_doubt(few, fit.model, cycle))}
+    change.manifest.last_plan = plan_files.metadata_of(summary) | pace | doubt
     return Draft(made, summary, settings, cycle, followup.unheard(fit.followup, fit.reporting))
 
 
