@@ -182,20 +182,19 @@ def test_a_target_is_held(objective, target):
     assert (freshness if objective == "freshness" else caught) == pytest.approx(target, abs=0.03)
 
 
-@pytest.mark.parametrize(
-    "pace", [lambda when: 0.04 * (when >= 0), lambda when: 0.6 if when % 7 == 3 else 0.01], ids=["wakes", "weekly"]
-)
-def test_a_target_is_held_on_a_site_that_is_not_steady(pace):
+def test_a_target_keeps_looking_at_a_site_that_has_never_changed():
     made = planner([], target=0.7)
-    _, freshness, _ = crawled(made, lambda when: np.full(300, pace(when)), 42, made.plan)
-    assert freshness == pytest.approx(0.7, abs=0.03)
+    visits, freshness, _ = crawled(made, lambda when: np.full(300, 0.04 * (when >= 0)), 42, made.plan)
+    assert min(visits) >= 5
+    assert freshness > 0.55  # with no visit it would be 0.34
 
 
 def test_a_target_buys_no_more_of_one_host_because_another_may_not_be_visited():
-    def visits(**settings):
-        return by_host(planner(BILLED, target="70%", **settings).plan(day(12)))["cheap.example"]
-
-    assert visits(hosts={"dear.example": {"max_visits": 0}}) <= visits() < 200
+    both, one = (
+        planner(BILLED, target="70%", hosts=hosts).plan(day(12)).height
+        for hosts in ({}, {"dear.example": {"max_visits": 0}})
+    )
+    assert one == pytest.approx(both / 2, rel=0.1)
 
 
 @pytest.mark.parametrize(

@@ -19,26 +19,24 @@ def spend_to_hold(sample: pl.DataFrame, target: float, cycle: timedelta) -> floa
 
     The coming cycle's own pace would call for the most visits just before a busy day, which then undoes them.
     """
-    col = pl.col
-    for_sale = col("held").is_null() & ~col("on_record")
-    overdue = (col("deadline") < 1).fill_null(False)
-    # The others are not visited more often to make up for pages that no visit can renew, as on a host that is down.
-    stale = pl.when("in_flight").then(0).when(for_sale).then("p_stale").otherwise(col("p_stale").clip(0, 1 - target))
+    col, overdue = pl.col, (pl.col("deadline") < 1).fill_null(False)
     pages = sample.sort(overdue, "priority", descending=True, maintain_order=True).select(
-        fresh=1 - stale,
-        gain=stale * for_sale,
+        stale=col("p_stale") * ~col("in_flight"),
         rate=col("change_rate") * col("pace"),
         value=col("value") * col("weight") * col("chance"),
-        urls=col("weight") * for_sale,
-        cost=col("expected_cost") * col("weight") * for_sale,
-        overdue=overdue,
+        cost="expected_cost",
+        for_sale=col("weight") * (col("held").is_null() & ~col("on_record")),
+        due=overdue,
     )
-    fresh, gain, rate, value, urls, cost, due = pages.cast(pl.Float64).to_numpy().T
-    if not urls.any():
+    stale, rate, value, cost, for_sale, due = pages.cast(pl.Float64).to_numpy().T
+    if not (urls := for_sale.sum()):
         return 0.0
-    lasting = value * keep_days(rate, cycle) / (cycle / DAY)
-    reached, spend = lasting @ fresh + np.r_[0, (lasting * gain).cumsum()], np.r_[0, cost.cumsum()]
+    visited = keep_days(rate, cycle) / (cycle / DAY)
+    # The others are not visited more often to make up for pages that no visit can renew, as on a host that is down.
+    left = np.maximum(visited * (1 - stale), target * (for_sale == 0))
+    reached = value @ left + np.r_[0, (value * (visited - left) * (for_sale > 0)).cumsum()]
+    spend = np.r_[0, (cost * for_sale).cumsum()]
     enough = min(int(np.searchsorted(reached, target * value.sum())), len(cost))
     # With no visits, a model that has seen no change would never learn of one.
-    looks = np.clip(urls.sum() * (cycle / tuning.USUAL_DAYS), 1, tuning.TELLING_AUDITS / tuning.PLANS_FOLLOWED)
-    return float(max(spend[enough], cost @ due, looks * spend[-1] / urls.sum()))
+    looks = np.clip(urls * (cycle / tuning.USUAL_DAYS), 1, tuning.TELLING_AUDITS / tuning.PLANS_FOLLOWED)
+    return float(max(spend[enough], (cost * for_sale) @ due, looks * spend[-1] / urls))
