@@ -225,7 +225,8 @@ TRAITS = _row(host=TEXT, trait=TEXT)
 VERDICTS = _row(**{**INCIDENTS, **RULINGS, **STAND_INS, **TRAITS})
 KIND, LIFE = pl.Enum(["new", "changed", "gone", "back", "moved", "correction"]), pl.Enum(["live", "gone", "moved"])
 # One row: a row of the feed, as the record keeps it; and before it is numbered, when only a correction has its `url`.
-FEED = _row(**{**CHANGES, "kind": KIND, "state": LIFE}, key=KEY)
+# One that is `dropped` tells that complete runs ceased to show its page, or show it again.
+FEED = _row(**{**CHANGES, "kind": KIND, "state": LIFE}, key=KEY, dropped=FLAG)
 EVENTS = _row(**{name: dtype for name, dtype in FEED.items() if name not in ("seq", "id")})
 
 # ── model and plan ──

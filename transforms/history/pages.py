@@ -66,6 +66,15 @@ def _for_all_owners(urls: pl.DataFrame) -> pl.DataFrame:
     return merged(urls.filter(~among(shared["key"])), shared.unique("key", keep="first", maintain_order=True))
 
 
+def host_setting(settings: Settings, name: str, dtype: pl.DataType) -> pl.Expr:
+    """What `[hosts]` says for each row's `host`."""
+    values = {host: getattr(settings.for_host(host), name) for host in ("*", *settings.hosts)}
+    default = pl.lit(values.pop("*"), dtype)
+    if not values:
+        return default
+    return pl.col("host").replace_strict(list(values), pl.Series(list(values.values()), dtype=dtype), default=default)
+
+
 def stated_credits(host: pl.Expr, rendered: pl.Expr, settings: Settings) -> pl.Expr:
     """The price that a rule on the `url` states, or else its host; null if neither does."""
     pricing = [rule for rule in settings.rules if rule.credits]

@@ -1,9 +1,30 @@
 """Pages that drop out of a log which otherwise has every page in every run, as expired ads drop out of an export."""
 
+from datetime import timedelta
+
 import polars as pl
 
+from recrawl.settings import Settings
+from recrawl.tables import TIME
 from recrawl.transforms import tuning
+from recrawl.transforms.history.pages import host_setting
 from recrawl.transforms.schemas import GROUP
+
+
+def ran_at(cycle: timedelta) -> pl.Expr:
+    """Up to when a URL shows that its host's runs went on. After a gap, the run that is under way makes up for none."""
+    return (pl.col("previous_visit_at") + cycle).clip(None, pl.col("visited_at"))
+
+
+def complete_at(settings: Settings) -> pl.Expr:
+    """For a `host` and its latest `ran_at`: up to when its runs were complete, if the user has said that they are."""
+    until = host_setting(settings, "complete_until", TIME)
+    return pl.when(until.is_not_null()).then(pl.col("ran_at").clip(None, until))
+
+
+def dropped_at(cycle: timedelta) -> pl.Expr:
+    """For a URL that complete runs lack, its `complete_at`. As with a 404, once is not enough: a run may break off."""
+    return pl.when(pl.col("complete_at") - pl.col("last_fetched_at") > 1.5 * cycle).then("complete_at")
 
 
 def find(sample: pl.DataFrame, groups: pl.DataFrame, hosts: pl.DataFrame) -> pl.DataFrame:

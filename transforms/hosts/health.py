@@ -6,11 +6,11 @@ import polars as pl
 import polars.selectors as cs
 
 from recrawl.settings import Settings
-from recrawl.settings.planning import Host
-from recrawl.tables import TIME
 from recrawl.transforms import tuning
 from recrawl.transforms.cycle import Cycle
+from recrawl.transforms.history.pages import host_setting
 from recrawl.transforms.history.urls import host
+from recrawl.transforms.hosts import dropouts
 from recrawl.transforms.schemas import AWAY, HOSTS, TROUBLE, VISITS, WITH_HOST
 
 
@@ -28,6 +28,7 @@ def tally(urls: pl.DataFrame, cycle: Cycle) -> pl.DataFrame:
         "chronic": chronic,
         "away": outcome.is_in(AWAY),
         "already": last >= cycle.starts if cycle.resumes else pl.lit(False),
+        "ran_at": dropouts.ran_at(cycle.length),
         "timed": timed,
         "elapsed_ms": timed * col("last_elapsed_ms").cast(pl.Int64),
         "earlier_ms": timed * pl.coalesce("previous_elapsed_ms", "last_elapsed_ms").cast(pl.Int64),
@@ -89,7 +90,7 @@ def assess(
         **{name: col(name) * 0.5**age for name in ("timed", "elapsed_ms", "earlier_ms")},
     )
     sums = ("urls", "named", "weight", "bad", "served", "throttled", "already", "timed", "elapsed_ms", "earlier_ms")
-    hosts = bands.group_by("host").agg(col(sums).sum(), col("retry_at", "good_at").max())
+    hosts = bands.group_by("host").agg(col(sums).sum(), col("retry_at", "good_at", "ran_at").max())
     hosts = hosts.join(down.select("host", "back", "deleted", "long_down"), on="host", how="left")
 
     chance = (1 - col("bad") / (col("weight") + tuning.BENEFIT_OF_THE_DOUBT)).round(6)
@@ -109,6 +110,7 @@ def assess(
         "host",
         "urls",
         "already",
+        "ran_at",
         shown_at="good_at",
         crawled=crawled | ~crawled.any(),
         incident=incident & col("long_down").ne_missing(True),
@@ -159,22 +161,11 @@ def with_host(urls: pl.DataFrame, hosts: pl.DataFrame) -> pl.DataFrame:
 def _limited(hosts: pl.DataFrame, settings: Settings, cycle: Cycle) -> pl.DataFrame:
     """Add the user's limits, and the `cap` that follows."""
     col = pl.col
-    limits = {name: settings.for_host(name) for name in settings.hosts}
-    others = limits.pop("*", Host())
-
-    def limit(name: str, dtype: pl.DataType) -> pl.Expr:
-        default = pl.lit(getattr(others, name), dtype)
-        if not limits:
-            return default
-        own = pl.Series([getattr(each, name) for each in limits.values()], dtype=dtype)
-        return col("host").replace_strict(list(limits), own, default=default)
-
-    complete = limit("complete_until", TIME)
     hosts = hosts.with_columns(
-        max_visits=limit("max_visits", pl.Int64()),
-        delay=limit("delay", pl.Duration("us")),
-        max_cache_age=limit("max_cache_age", pl.Duration("us")),
-        complete_at=pl.when(complete.is_not_null()).then(pl.min_horizontal("shown_at", complete)),
+        max_visits=host_setting(settings, "max_visits", pl.Int64()),
+        delay=host_setting(settings, "delay", pl.Duration("us")),
+        max_cache_age=host_setting(settings, "max_cache_age", pl.Duration("us")),
+        complete_at=dropouts.complete_at(settings),
     )
     window_us = (cycle.ends - col("held_until").fill_null(cycle.now)).dt.total_microseconds()
     delay_us = col("delay").dt.total_microseconds()

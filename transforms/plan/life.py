@@ -4,7 +4,7 @@ import polars as pl
 
 from recrawl.transforms.cycle import Cycle
 from recrawl.transforms.history.redirects import is_permanent
-from recrawl.transforms.hosts import verdicts
+from recrawl.transforms.hosts import dropouts, verdicts
 from recrawl.transforms.hosts.incidents import excused
 from recrawl.transforms.plan.scores import alive
 
@@ -13,8 +13,7 @@ def with_state(urls: pl.DataFrame, recent_signals: pl.DataFrame, incidents: pl.D
     """Add `state`, and what bears on it: that a source has the URL `listed_anew`, or that a complete run lacks it."""
     col = pl.col
     urls = _with_arrivals(urls, recent_signals).with_columns(excused(urls, incidents))
-    # As with a 404, once is not enough: a run may have broken off.
-    dropped = col("complete_at") - col("last_fetched_at") > 1.5 * cycle.length
+    dropped = dropouts.dropped_at(cycle.length).is_not_null()
     state = pl.coalesce(
         verdicts.life((col("stand_in") == "soft 404").fill_null(False)).cast(pl.String).replace("moved", "redirected"),
         pl.when(dropped).then(pl.lit("gone")).when(fetches=0).then(pl.lit("new")).otherwise(pl.lit("live")),
@@ -23,7 +22,7 @@ def with_state(urls: pl.DataFrame, recent_signals: pl.DataFrame, incidents: pl.D
         state=state,
         # What a source says of a URL that redirects is about its target.
         listed_anew=(col("arrived_at") > col("last_fetched_at")).fill_null(False) & col("moved_to").is_null(),
-        dropped_at=pl.when(dropped).then("complete_at"),
+        dropped_at=dropouts.dropped_at(cycle.length),
     ).drop("arrived_at")
 
 

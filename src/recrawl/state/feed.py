@@ -20,11 +20,12 @@ from recrawl.store.parts import Keys, Part, Parts, write_part
 from recrawl.store.tables import CHECKPOINT
 from recrawl.tables import complete
 from recrawl.transforms.content.diffs import with_diffs
-from recrawl.transforms.feed import events, listings
+from recrawl.transforms.feed import dropped, events, listings
 from recrawl.transforms.history.facts import leading
 from recrawl.transforms.history.fold import distinct_reads
 from recrawl.transforms.history.state import among, by_key, merged
 from recrawl.transforms.history.thinning import by_listing, repeating
+from recrawl.transforms.hosts import dropouts
 from recrawl.transforms.hosts.verdicts import Verdicts, of_findings
 from recrawl.transforms.replay import replay
 from recrawl.transforms.runs import Runs, places
@@ -43,6 +44,7 @@ class _Job:
     repeating: pl.DataFrame | None  # the reads that left their repeats out; None if no listing was ever the record
     judgement: int
     newest: datetime
+    complete: pl.DataFrame  # the hosts whose runs are, each with its `complete_at`
     settings: Settings
 
 
@@ -64,7 +66,7 @@ def catch_up(change: Change, added: Parts, earlier: Verdicts, runner: Runner) ->
 
     manifest.judgements += 1
     read, signals = parts.only(parts.of(*_READ)), added.only(added.of("signals"))
-    job = _Job(read, now, changed, signals, reads, manifest.judgements, newest, change.settings)
+    job = _Job(read, now, changed, signals, reads, manifest.judgements, newest, _complete(change), change.settings)
     shards = ranges(runner.compute, rows, least=manifest.shards)
     written = parts.only(chain(*runner.over_shards("judge", partial(_judge, job), shards)))
     drafts = written.of("events")
@@ -84,6 +86,13 @@ def _repeating(change: Change) -> pl.DataFrame:
     reads = distinct_reads(change.parts.scan("reads").collect())
     pages = listing_pages(expand(change.settings.sources, reads, Known.of(change.parts.scan)))
     return repeating(by_listing(reads, pages))
+
+
+def _complete(change: Change) -> pl.DataFrame:
+    settings, urls = change.settings, change.parts.scan("urls")
+    urls = urls if any(host.complete_runs for host in settings.hosts.values()) else urls.clear()
+    hosts = urls.group_by("host").agg(ran_at=dropouts.ran_at(settings.cycle).max())
+    return hosts.select("host", complete_at=dropouts.complete_at(settings)).drop_nulls().collect()
 
 
 def _judge(job: _Job, keys: Keys) -> list[Part]:
@@ -113,7 +122,10 @@ def _judge(job: _Job, keys: Keys) -> list[Part]:
     marks = others.filter(col("outcome").is_null())
     revised = among(marks["key"]) if job.changed else pl.lit(True)
     told = parts.scan("changes", keys).filter(revised if marks.height or not job.changed else pl.lit(False))
+    told = told.filter(col("dropped").is_null())
     found = pl.concat([found.filter(~revised), events.amendments(told.collect().sort("seq"), found.filter(revised))])
+    if job.complete.height or not job.changed:
+        found = _with_drops(job, keys, found)
 
     proved = (answers.filter("fresh").with_columns(outcome="proved"), others)
     outcomes = [marks.with_columns(seen_at=job.newest), *(each.drop_nulls("row_id") for each in proved)]
@@ -124,6 +136,16 @@ def _judge(job: _Job, keys: Keys) -> list[Part]:
         "events": found,
     }
     return [write_part(parts.root, table, by_key(rows)) for table, rows in tables.items() if rows.height]
+
+
+def _with_drops(job: _Job, keys: Keys, found: pl.DataFrame) -> pl.DataFrame:
+    col, feed = pl.col, job.parts.scan("changes", keys)
+    urls = job.parts.scan("urls", keys).join(job.complete.lazy(), on="host", how="left")
+    urls = urls.select("key", "visited_at", "last_fetched_at", dropped_at=dropouts.dropped_at(job.settings.cycle))
+    ever_dropped = feed.filter("dropped").select("key").collect()["key"]
+    wanted = urls.filter(col("dropped_at").is_not_null() | among(ever_dropped)).collect()
+    last = feed.filter(among(wanted["key"])).filter(col("seq") == col("seq").max().over("key"))
+    return dropped.with_drops(found, last.collect(), wanted)
 
 
 def _listed(job: _Job, keys: Keys, fetched: pl.Series) -> pl.DataFrame | None:

@@ -27,8 +27,10 @@ SETTINGS_FILE = "recrawl.toml"
 
 def state_version(settings: Settings) -> str:
     """What the state depends on beside the record: this release, and the settings that price and judge fetches."""
-    soft_404 = {name: host.soft_404 for name, host in settings.hosts.items() if "soft_404" in host.model_fields_set}
-    terms = repr((billing.prices(settings), settings.cycle, soft_404))
+    judging = {"soft_404", "complete_runs"}
+    hosts = {name: host for name, host in settings.hosts.items() if judging & host.model_fields_set}
+    said = {name: host.model_dump(include=judging, exclude_unset=True) for name, host in hosts.items()}
+    terms = repr((billing.prices(settings), settings.cycle, said))
     return f"{STATE_VERSION}-{zlib.crc32(terms.encode()):x}"
 
 
