@@ -68,7 +68,7 @@ def generate(crawl: Path = CRAWL) -> None:
 @cache
 def _hashed(html: str) -> dict[str, object]:
     """As the built-in fetcher would, so that its fetches can be compared with the log's."""
-    record, fields, _ = read(html, "text/html")
+    record, fields, *_ = read(html, "text/html")
     return {**record._asdict(), "fields": fields}
 
 

@@ -19,13 +19,14 @@ from recrawl.flows.tasks import TaskRunner
 from recrawl.ingest.inputs import UnreadInputError, ingest
 from recrawl.report.page import write_report
 from recrawl.settings.planning import Policy
-from recrawl.steps.plan import Request, make_plan
+from recrawl.steps.plan import Request, make_plan, plan_discoveries
 from recrawl.steps.poll import poll
 from recrawl.steps.summary import Summary
 from recrawl.storage.places import Place, locate
 from recrawl.store import check_log
 from recrawl.store.home import Home
 from recrawl.tables import Table
+from recrawl.words import counted
 
 
 @flow(name="recrawl-nightly", persist_result=False, retries=0)
@@ -70,7 +71,7 @@ def nightly(
         runner.stage("ingest journal", take_in_journal, opened)
         if opened.settings.sources and as_of is None:
             polled = runner.stage("poll", poll, opened, allow_private)
-            announce([f"Polled: {polled}"], polled.warnings)
+            announce([*polled.found, f"Polled: {polled}"], polled.warnings)
             told += polled.warnings
         summary = runner.stage("plan", _plan, opened, request, runner)
         announce(summary.lines(), [warning for warning in summary.warnings if warning not in told])
@@ -81,6 +82,11 @@ def nightly(
         if fetch:
             held.close()  # fetching can take all night
             _fetch(opened, plan, allow_private, runner)
+            if summary.published and as_of is None:
+                while more := runner.stage("plan discoveries", plan_discoveries, opened, request, summary, runner):
+                    announce([f"Going on to {counted(more.lanes['discovery'], 'newly found URL')}"])
+                    if not _fetch(opened, opened.latest_plan, allow_private, runner):
+                        break
             runner.stage("lock", lock)
         announce([f"Wrote {runner.stage('report', write_report, opened)}"])
         if summary.published:
@@ -117,9 +123,12 @@ def _plan(home: Home, request: Request, runner: TaskRunner) -> Summary:
     return make_plan(home, replace(request, as_of=datetime.fromisoformat(as_of.isoformat())), runner)
 
 
-def _fetch(home: Home, plan: Place, allow_private: bool, runner: TaskRunner) -> None:
+def _fetch(home: Home, plan: Place, allow_private: bool, runner: TaskRunner) -> bool:
+    """Gives whether any visit was made."""
+
     def tell(so_far: Fetched) -> None:
         runner.tell(f"fetch: {so_far.outcomes.total():,} of {so_far.planned:,} visits")
 
     fetched = runner.stage("fetch", fetch_plan, home, plan, allow_private=allow_private, on_progress=tell)
     announce(fetched.lines(), fetched.warnings)
+    return bool(fetched.outcomes)

@@ -62,9 +62,12 @@ class Sliced:
         self.shard, self.once, self.count = whole.shard, whole.once, count
 
     def map(self, name, work):
-        state, *tables, _ = self.shard
+        state, *tables, _, outline = self.shard
         ranges = (shard_range(number, self.count) for number in range(self.count))
-        return [work(Shard(State(*cut_to(keys, vars(state).values())), *cut_to(keys, tables), keys)) for keys in ranges]
+        return [
+            work(Shard(State(*cut_to(keys, vars(state).values())), *cut_to(keys, tables), keys, outline))
+            for keys in ranges
+        ]
 
 
 def cut_to(keys, tables):
@@ -74,7 +77,7 @@ def cut_to(keys, tables):
 def in_shards(made, count):
     """The same planner, working in so many shards."""
     sliced = copy.copy(made)
-    sliced._shards = lambda state: Sliced(made._shards(state), count)
+    sliced._shards = lambda *given: Sliced(made._shards(*given), count)
     return sliced
 
 

@@ -33,12 +33,13 @@ def prices(settings: Settings) -> list[object]:
 def charged(fetches: Frame, settings: Settings) -> Frame:
     """The fetches with their CHARGES. Where the log states no price, the settings say what was billed."""
     col = pl.col
-    download = col("status").is_between(200, 299).fill_null(False)
+    own = col("lender").is_null()
+    download = col("status").is_between(200, 299).fill_null(False) & own
     stated = stated_credits(host(col("url")), col("rendered"), settings)
     price = pl.coalesce(stated, usual_credits(col("rendered"), settings.costs))
-    unpriced = col("credits").is_null() & col("status").is_in(settings.costs.billed)
+    unpriced = col("credits").is_null() & col("status").is_in(settings.costs.billed) & own
     return fetches.with_columns(
-        requests=~skipped(),
+        requests=~skipped() & own,
         unsized=download & col("bytes").is_null(),
         estimated_credits=pl.when(unpriced).then(price).otherwise(0.0),
     )

@@ -39,6 +39,8 @@ from recrawl.transforms.plan import alarms, allowance, chances, costs, curve, li
 from recrawl.transforms.plan import reads as reading
 from recrawl.transforms.service import hindsight
 from recrawl.transforms.service.hindsight import Correction, Window
+from recrawl.transforms.site import frontier
+from recrawl.transforms.site.outline import Outline, as_moved
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -49,6 +51,13 @@ class Shard(NamedTuple):
     urls: pl.DataFrame  # DESCRIBED
     planned: pl.DataFrame  # AWAITED
     keys: tuple[int, int] = (0, 2**64 - 1)
+    outline: Outline = Outline()
+
+    @classmethod
+    def of(
+        cls, state: State, planned: pl.DataFrame, keys: tuple[int, int], outline: Outline, settings: Settings
+    ) -> "Shard":
+        return cls(state, outline.applied(pages.describe(state, settings)), planned, keys, outline)
 
 
 class Shards(Protocol):
@@ -87,6 +96,7 @@ class Fit:
     model: fitting.Model
     yields: pl.DataFrame  # YIELDS
     dropouts: pl.DataFrame  # DROPOUTS
+    frontier: frontier.Frontier
 
 
 class Offer(NamedTuple):
@@ -141,6 +151,7 @@ def fit(
         model,
         chances.yields(history.urls),
         dropouts.find(history.urls, groups, health.hosts),
+        frontier.find(history.urls, cycle),
     )
     return Fit(health, groups, targets, passed, plans, reporting, reads, *rest), sample
 
@@ -152,14 +163,15 @@ def _failing(shard: Shard, unhashed: pl.Series, notices: pl.DataFrame) -> pl.Dat
 
 def _count(cycle: Cycle, unhashed: pl.Series, notices: pl.DataFrame, shard: Shard) -> tuple[pl.DataFrame, ...]:
     urls = _failing(shard, unhashed, notices)
-    edges = redirects.edges(urls)
+    edges = shard.outline.inside(redirects.edges(as_moved(urls)), urls)
+    urls = _pages_of(urls)
     return (
         prices.tally(urls, cycle),
         hosts.tally(stand_ins.as_missing(urls), cycle),
         outages.tally(urls),
         edges,
         shard.state.recent_signals.filter(among(edges["source_key"])),
-        followup.follow_up(shard.planned, urls, shard.state.versions, cycle),
+        followup.follow_up(shard.planned, shard.urls, shard.state.versions, cycle),
     )
 
 
@@ -174,7 +186,14 @@ def _nominate(
 
 
 def _sample(groups: pl.DataFrame, nominate: Callable[[Shard], pl.DataFrame], shard: Shard) -> list[pl.DataFrame]:
+    if (urls := _pages_of(shard.urls)).height < shard.urls.height:
+        shard = _only(shard, urls)
     return [*sampling.take(groups, shard.urls, shard.state.versions, shard.state.recent_signals), nominate(shard)]
+
+
+def _pages_of(urls: pl.DataFrame) -> pl.DataFrame:
+    """What an alias has shown is in its page's history, and must not count twice."""
+    return urls.filter(pl.col("alias_of").is_null()) if urls["alias_of"].count() else urls
 
 
 def _only(shard: Shard, urls: pl.DataFrame) -> Shard:
@@ -212,16 +231,16 @@ def score(shard: Shard, fit: Fit, settings: Settings, cycle: Cycle, budget: Budg
     """SCORES, in the order of keys. Each line adds the columns that schemas.py lists under its name."""
     if (targets := fit.redirects.filter(within(shard.keys))).height:
         state = shard.state.knowing(targets)
-        shard = shard._replace(state=state, urls=pages.describe(state, settings, targets))
+        shard = shard._replace(state=state, urls=shard.outline.applied(pages.describe(state, settings, targets)))
     history = _history(shard, fit.health, fit.recent_signals, fit.reads)
     urls = scores.with_estimate(history.urls, estimating.estimate(history, fit.model, cycle.as_of, cycle.length), cycle)
     urls = hosts.with_host(urls, fit.health.hosts)
     urls = outages.with_outage(urls, fit.health.outages)
-    urls = life.with_state(urls, history.recent_signals, fit.health.verdicts.incidents, cycle)
+    urls = life.with_state(as_moved(urls), history.recent_signals, fit.health.verdicts.incidents, cycle)
     urls = life.with_dates(urls, history.versions)
     urls = followup.with_unreported(urls, shard.planned, fit.followup, cycle)
     urls = chances.with_chance(urls, fit.health.returns, fit.yields, cycle)
-    urls = life.with_holds(urls, history.versions, cycle)
+    urls = life.with_holds(urls, history.versions, fit.frontier.starved(), cycle)
     urls = costs.with_validators(urls, settings.policy, cycle)
     urls = costs.with_costs(urls, fit.groups, budget.unit, settings.costs)
     urls = scores.with_priority(urls, settings.policy, cycle)

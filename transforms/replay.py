@@ -19,7 +19,7 @@ from recrawl.transforms.history.fold_fetches import Folded, fold_fetches
 from recrawl.transforms.history.identity import in_order, without
 from recrawl.transforms.history.judge import with_verdicts
 from recrawl.transforms.history.state import State, among, by_key
-from recrawl.transforms.schemas import ACTIVITY_KEYS, FINDINGS, KEYED, REPEATS
+from recrawl.transforms.schemas import ACTIVITY_KEYS, FINDINGS, FOLDS, REPEATS
 
 Rows = Mapping[Table, pl.DataFrame]
 
@@ -42,7 +42,8 @@ def advance(
     state: State, new: Rows, record: Record, settings: Settings, edit: Edit | None = None, until: datetime | None = None
 ) -> Folded:
     """The state with new rows, whatever order they came in, and with none that is later than `until`."""
-    new, repeats = {name: rows.filter(fold.up_to(name, until)) for name, rows in new.items()}, REPEATS.to_frame()
+    new = _as_fetches({name: rows.filter(fold.up_to(name, until)) for name, rows in new.items()})
+    repeats = REPEATS.to_frame()
     revised = [edit.keys if edit else state.urls["key"].clear()]
     if until:
         revised.append(state.urls.filter(goes_past(until))["key"])
@@ -75,7 +76,7 @@ def replay(
     record: Record, keys: pl.Series, settings: Settings, until: datetime | None = None, more: Rows | None = None
 ) -> Folded:
     """All that the record and `more` rows say of some URLs, up to a time."""
-    rows = {name: record.rows(name, keys).filter(fold.up_to(name, until)) for name in KEYED}
+    rows = {name: record.rows(name, keys).filter(fold.up_to(name, until)) for name in FOLDS}
     rows |= {name: pl.concat([rows[name], each]) for name, each in (more or {}).items()}
     folded, marks = onto(record.checkpoint(keys), rows, record, settings), complete(keys.to_frame("key"), FINDINGS)
     return folded._replace(findings=lambda: by_key(pl.concat([marks, folded.findings()])))
@@ -83,7 +84,7 @@ def replay(
 
 def onto(start: Folded, rows: Rows, record: Record, settings: Settings) -> Folded:
     """Fold rows that are later than all that the start has of their URLs."""
-    folded, rows = start, {name: each for name, each in rows.items() if each.height}
+    folded, rows = start, {name: each for name, each in _as_fetches(rows).items() if each.height}
     if "fetches" in rows:
         fetches, repeats = in_order(rows["fetches"])
         if (steps := record.steps(fetches)) is not None:
@@ -97,12 +98,22 @@ def onto(start: Folded, rows: Rows, record: Record, settings: Settings) -> Folde
         folded = folded._replace(state=fold.pages(folded.state, rows["pages"]))
     if "signals" in rows:
         folded = folded._replace(state=fold.signals(folded.state, rows["signals"]))
+    if "links" in rows:
+        folded = folded._replace(state=fold.links(folded.state, rows["links"]))
     return folded
+
+
+def _as_fetches(rows: Rows) -> Rows:
+    """With the fetches that aliases have lent among the others."""
+    own: dict[Table, pl.DataFrame] = {name: each for name, each in rows.items() if name != "lent"}
+    if "lent" in rows and rows["lent"].height:
+        own["fetches"] = pl.concat([own.get("fetches", rows["lent"].clear()), rows["lent"]])
+    return own
 
 
 def goes_past(until: datetime) -> pl.Expr:
     """Whether a URL's state has rows that are later."""
-    return pl.max_horizontal("last_fetched_at", "signalled_at") > until
+    return pl.max_horizontal("last_fetched_at", "signalled_at", "linked_at") > until
 
 
 def _late(rows: pl.DataFrame, time: str, urls: pl.DataFrame, folded_until: str) -> pl.DataFrame:

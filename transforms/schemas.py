@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from recrawl.tables import CHANGES, FETCHES, PAGES, PLAN, READS, SCHEMAS, TIME, Table, schema_of
+from recrawl.tables import CHANGES, FETCHES, PAGES, PLAN, POINTERS, READS, SCHEMAS, TIME, Table, schema_of
 
 KEY, TEXT, FLAG, REAL, COUNT, SPAN = pl.UInt64, pl.String, pl.Boolean, pl.Float64, pl.Int64, pl.Duration("us")
 GROUP = ["host", "page_type"]
@@ -17,16 +17,20 @@ def _row(**columns: pl.DataType | type[pl.DataType]) -> pl.Schema:
 ROW_BITS = 36
 _IDS = {"key": pl.UInt64, "row_id": pl.Int64}
 # A fetch's text is its `copy` (content/schemas.py). `former_hash` is its hash by one of the FORMER_EXTRACTORS.
-_OF_THE_BODY = {"copy": KEY, "body_token": KEY, "former_hash": TEXT}
+# Of the `own_links` in its content, `new_links` are those that the home did not know.
+_OF_THE_BODY = _row(copy=KEY, body_token=KEY, **POINTERS, own_links=pl.Int32, new_links=pl.Int32)
 FORMER_EXTRACTORS = ["content/2", "bytes/1"]
 STORED: dict[Table, pl.Schema] = {
     # `written_time` is a token of the time as the log spelt it. `origin` is the first ingest of a log that has grown.
-    "fetches": schema_of({**FETCHES, **_IDS, "written_time": KEY, "origin": COUNT, **_OF_THE_BODY}),
+    "fetches": schema_of({**FETCHES, **_IDS, "written_time": KEY, "origin": COUNT, **_OF_THE_BODY, "lender": KEY}),
     "pages": schema_of({**SCHEMAS["pages"], **_IDS, "given": pl.String}),
     "signals": schema_of({**SCHEMAS["signals"], **_IDS}),
     "reads": schema_of({**READS, "row_id": pl.Int64}),
+    "links": schema_of({**SCHEMAS["links"], **_IDS}),
 }
 KEYED: tuple[Table, ...] = ("fetches", "pages", "signals")
+# What the state is folded from. A row of `lent` is a fetch of an alias, its `lender`, under the URL that is kept.
+FOLDS: tuple[Table, ...] = (*KEYED, "links", "lent")
 # One row: a URL that has been fetched. Its fetches need not repeat it.
 ADDRESSES = _row(key=KEY, url=TEXT)
 # One row: a stored fetch that another row also tells of.
@@ -62,6 +66,7 @@ ABSENT = ["missing", "not_found"]
 ANSWERS = [*VISITS, *AWAY, "not_found"]  # they say what became of the page
 # How a fetch failed to show its page, as far as that bears on the page's return. history/failures.py sorts them.
 FAILURE = pl.Enum(["error", "throttled", "refused", "redirected", "missing", "removed", "forbidden"])
+TOLD = [*ANSWERS, "skipped"]  # the feed tells of these
 # What suggests a change where no hash can tell. How much that proves depends on the host: see RULINGS.
 HINTS = ["etag", "date", "status"]
 HINT = pl.Enum(HINTS)
@@ -82,6 +87,7 @@ COUNTERS = {
     "misses": pl.Int32,  # 404s, 410s or redirects since the last visit
     "recent_visits": pl.Int32,  # of the last ten that may have been conditional
     "recent_304s": pl.Int32,  # a bit for each of those
+    "leads": pl.Int32,  # new links that it brought, after those of its first reading
 }
 FETCHED = schema_of(
     {
@@ -116,14 +122,20 @@ FETCHED = schema_of(
         "rendered_bytes": pl.Int64,
         "rendered": pl.Boolean,
         "last_credits": pl.Float64,  # of the last visit that was billed any
+        "words": pl.UInt64,  # as `content`, but for the queries of its links, and at its own last visit: none is lent
+        "words_at": TIME,
+        "canonical": pl.String,
+        "gist": pl.String,  # null unless its links were read
+        "own_links": pl.Int32,
+        "noindex": pl.Boolean,
+        "forbidden": pl.Boolean,  # by robots.txt, since its last answer
     }
 )
 # One row: what the text of a fetch says of it, where its hash does not tell. See content/.
 JUDGED_COPIES = _row(key=KEY, fetched_at=TIME, content=KEY, wall=FLAG, edited=FLAG)
 # One row: a known URL, with all that its fetches add up to.
-URLS = schema_of(
-    {"key": pl.UInt64, "url": pl.String, "host": pl.String, "shape": pl.String, "signalled_at": TIME, **FETCHED}
-)
+URLS = _row(key=KEY, url=TEXT, host=TEXT, shape=TEXT, signalled_at=TIME, **FETCHED)
+URLS |= _row(linked_at=TIME, found_on=KEY, in_menu=FLAG)
 # One row: a run of visits that saw the same content. `downloaded_at` is the last of them that was not a 304, and
 # `changed` is null if there was nothing to compare the first with. Each URL has its last MAX_VERSIONS, in order.
 VERSIONS = _row(key=KEY, first_at=TIME, last_at=TIME, downloaded_at=TIME, changed=FLAG, hint=HINT, content=KEY)
@@ -132,7 +144,7 @@ VERSIONS |= _row(visit=pl.Int32, flip=FLAG)  # the URL's visits before it; and s
 # A row with no `outcome` marks a replay: what follows it takes the place of all the URL's earlier rows.
 FINDINGS = _row(key=KEY, row_id=COUNT, seen_at=TIME, since=TIME, outcome=OUTCOME, hint=HINT, flapping=FLAG, content=KEY)
 FINDINGS |= _row(old_content=KEY, fields=TEXT, final_url=TEXT, answer=pl.Int16, misses=pl.Int32, turned_at=TIME)
-FINDINGS |= _row(moved_to=TEXT)
+FINDINGS |= _row(moved_to=TEXT, noindex=FLAG)
 # One row: a finding that the feed still needs. `overruled` is what it proved, where a stand-in made that differ.
 TRAIL = _row(**FINDINGS, overruled=OUTCOME)
 # One row: what such a fetch proved, with the verdicts on its host allowed for. Any other found the same page again.
@@ -177,6 +189,8 @@ LEDGER |= _row(downloaded_again=COUNT, unjudged=COUNT, conditional_visits=COUNT)
 # One row: a URL, with what the user says of it. `named` is false if only a source knows of it.
 DESCRIBED = _row(**URLS, **{name: FACTS[name] for name in FACTS.names()[1:]})
 DESCRIBED |= _row(arm=TEXT, named=FLAG, objective=TEXT, max_age=SPAN, excluded=FLAG, stated_credits=REAL)
+# See site/outline.py. `check` is the same for an alias and its page, if they are due to be compared.
+DESCRIBED |= _row(alias_of=TEXT, check=REAL, followed=FLAG, link_only=FLAG)
 # One row: the target of a redirect, with what it takes over from the URL that leads to it.
 INHERITED = ("id", "page_type", "tier", "value", "render")
 REDIRECTS = _row(source_key=KEY, key=KEY, url=TEXT, **{name: FACTS[name] for name in INHERITED})
@@ -223,11 +237,23 @@ STAND_INS = _row(host=TEXT, content=KEY, passing=FLAG)
 TRAITS = _row(host=TEXT, trait=TEXT)
 # One row: one of those four.
 VERDICTS = _row(**{**INCIDENTS, **RULINGS, **STAND_INS, **TRAITS})
-KIND, LIFE = pl.Enum(["new", "changed", "gone", "back", "moved", "correction"]), pl.Enum(["live", "gone", "moved"])
+_UNLISTED = ["excluded", "forbidden", "noindex"]
+KIND = pl.Enum(["new", "changed", "gone", "back", "moved", "correction", *_UNLISTED])
+LIFE = pl.Enum(["live", "gone", "moved", *_UNLISTED])
 # One row: a row of the feed, as the record keeps it; and before it is numbered, when only a correction has its `url`.
-# One that is `dropped` tells that complete runs ceased to show its page, or show it again.
-FEED = _row(**{**CHANGES, "kind": KIND, "state": LIFE}, key=KEY, dropped=FLAG)
+# One that is `imposed` tells of what no fetch of its URL showed: see feed/imposed.py.
+FEED = _row(**{**CHANGES, "kind": KIND, "state": LIFE}, key=KEY, imposed=FLAG)
 EVENTS = _row(**{name: dtype for name, dtype in FEED.items() if name not in ("seq", "id")})
+
+# ── site ──
+# One row: a `value` of a parameter, or with null any, that is or is not `idle` on a host's paths of one shape.
+PARAMETERS = _row(host=TEXT, shape=TEXT, name=TEXT, value=TEXT, idle=FLAG)
+# One row: a URL that is taken for the page at `moved_to`, whose key is `target`, unless it has proved to be `apart`.
+# That is `by` a "rule", a learned "parameter" or a "twin". It was last seen at `words_at`.
+ALIASES = _row(key=KEY, url=TEXT, host=TEXT, moved_to=TEXT, target=KEY, by=TEXT, apart=FLAG)
+ALIASES |= _row(first_seen_at=TIME, words_at=TIME)
+# One row: a form of URL whose links have run dry, with the key of the one that may be tried, if it is time.
+DRY = _row(form=TEXT, trial=KEY)
 
 # ── model and plan ──
 FACTORS = {
@@ -270,6 +296,7 @@ _CHOOSING: tuple[str, ...] = (
     "signal",
 )
 _CHOOSING += ("arm", "probe", "unconfirmed", "chance", "cap", "set_aside", "on_record", "p_found", "watched_days")
+_CHOOSING += ("alias_of", "check")
 CANDIDATES = _row(**{name: SCORES[name] for name in (*PLAN, *_CHOOSING) if name in SCORES}, draw=REAL)
 # One row: the pages of one objective that reach a maximum age in so many cycles. Sums are in millionths.
 DEMAND = _row(objective=TEXT, due_in=REAL, urls=COUNT, value=pl.Int128, cost=pl.Int128, upkeep=pl.Int128)

@@ -111,3 +111,6 @@ ROUND = timedelta(days=1)  # pages that were fetched so shortly before an edit a
 WALL_CHARS, WALL_SHRINKS = 3000, 0.9  # of text, and of the page's: a wall has little to say, and noise moves less
 WALL_UNLIKE, WALL_ALIKE = 0.3, 0.7  # of words: at most so many in the page's past, at least so many in other replies
 WALL_GAP, LONGEST_WALL = timedelta(hours=1), timedelta(days=30)  # between replies of one wall; and then it is the page
+
+# ── site ──
+AT_ONCE = timedelta(minutes=30)  # two spellings that differ within this are two pages: one page seldom changes so soon

@@ -93,7 +93,7 @@ class BuiltSite:
 
     def updates(self, steps: Iterable[Files], read: Read) -> Iterator[Updates]:
         root, tree, last = self.sitemap[: self.sitemap.rfind("/") + 1], {}, {}
-        entries, text = cache(lambda blob: self._entries(read(blob))), cache(lambda blob: self._text(read(blob)))
+        entries, text = cache(lambda blob: self._entries(read(blob))), cache(lambda blob: self.text(read(blob)))
         for files in steps:
             tree |= {path.removeprefix(root): blob for path, blob in files.items() if path.startswith(root)}
             listed = entries(blob) if (blob := tree.get(self.sitemap.removeprefix(root))) else {}
@@ -111,7 +111,7 @@ class BuiltSite:
         rows = found.entries.select("url", "lastmod").iter_rows() if found.complete else ()
         return {urlsplit(url).path[1:]: lastmod and lastmod.isoformat() for url, lastmod in rows}
 
-    def _text(self, data: bytes) -> int:
+    def text(self, data: bytes) -> int:
         page = parse_html(data)
         for node in reversed(page.css(f"script, style, {self.furniture}")):
             node.decompose()

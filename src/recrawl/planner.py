@@ -13,20 +13,22 @@ import polars as pl
 from recrawl.budget import Budget
 from recrawl.checks import abridged
 from recrawl.ingest.bodies import BodyReader, readings_of
+from recrawl.ingest.links import LinkReader
 from recrawl.readers.conform import conform
 from recrawl.readers.frames import Data, as_frame
 from recrawl.readers.values.times import as_time
 from recrawl.settings import Settings
 from recrawl.sources.catalog import Known, named
 from recrawl.sources.schedule import sources_of
+from recrawl.store.parts import ALL_KEYS
 from recrawl.tables import REJECTS, TIME_COLUMN, URL_STATS, Batch, Table, schema_of
 from recrawl.transforms import billing, ledger, pipeline, replay
 from recrawl.transforms.content.memory import InMemory
+from recrawl.transforms.content.schemas import READINGS
 from recrawl.transforms.cycle import Cycle, in_utc
 from recrawl.transforms.history import fold
 from recrawl.transforms.history.fold_fetches import Folded
-from recrawl.transforms.history.pages import describe
-from recrawl.transforms.history.state import State, add_up, among
+from recrawl.transforms.history.state import Scan, State, add_up, among
 from recrawl.transforms.history.thinning import lists_a_url, reads_of
 from recrawl.transforms.hosts import verdicts
 from recrawl.transforms.hosts.activity import Activity
@@ -34,6 +36,9 @@ from recrawl.transforms.hosts.verdicts import Verdicts
 from recrawl.transforms.pipeline import Fit, Shard
 from recrawl.transforms.plan import scores
 from recrawl.transforms.schemas import ACTIVITY, ASKED, AWAITED, ROW_BITS, STORED
+from recrawl.transforms.site import aliases
+from recrawl.transforms.site.aliases import Kin
+from recrawl.transforms.site.outline import Outline
 from recrawl.transforms.tuning import ACTIVITY_WINDOW
 
 P = ParamSpec("P")
@@ -56,6 +61,7 @@ class _InMemory:
 class _Record:
     def __init__(self) -> None:
         self.tables = {table: schema.to_frame() for table, schema in STORED.items()}
+        self.tables["lent"] = self.tables["fetches"]
         self.content = InMemory()
 
     def steps(self, fetches: pl.DataFrame) -> pl.LazyFrame | None:
@@ -69,6 +75,14 @@ class _Record:
         return Folded(State())
 
 
+def _scan(state: State, table: str) -> pl.LazyFrame:
+    return cast(pl.DataFrame, getattr(state, table)).lazy()
+
+
+def _over(state: State, name: str, work: Callable[[Scan], T]) -> list[T]:
+    return [work(partial(_scan, state))]
+
+
 class Planner:
     """Takes in fetches, pages and signals as tables in memory, and plans from them as a home would.
 
@@ -80,7 +94,7 @@ class Planner:
         self._settings = settings or Settings()
         self._record = _Record()
         self._state, self._activity = State(), ACTIVITY.to_frame()
-        self._rows = 0
+        self._rows, self._kin = 0, Kin()
         self._asked: dict[int, pl.DataFrame] = {}  # by the first plan of each cycle
         self._warned: set[str] = set()
 
@@ -100,21 +114,46 @@ class Planner:
             new[batch.table] = fold.stored(batch, rows)
             rows += 2**ROW_BITS  # each is as a file to a home
         if "signals" in new:
-            new["signals"] = new["signals"].filter(lists_a_url())
-        record, edit = copy(self._record), None
+            new["signals"] = self._kin.respelt(new["signals"].filter(lists_a_url()), self._settings.rules)
+        readings = READINGS.to_frame()
         for batch in (each for each in batches if each.table == "fetches"):
-            record.content, fetches = InMemory(record.content), new["fetches"]
-            revised = record.content.take_in(
-                readings_of(batch.rows, fetches), record.tables["fetches"].vstack(fetches), fetches
+            numbered, readings = (
+                batch.rows.with_columns(new["fetches"]["row_id"]),
+                readings_of(batch.rows, new["fetches"]),
             )
-            edit = replay.Edit(revised, self._record)
-        folded = replay.advance(self._state, new, record, self._settings, edit)
-
-        self._record = record
-        self._state, self._rows = folded.state, rows
-        self._activity = pl.concat([self._activity, folded.activity], rechunk=True)
-        self._record.tables |= {table: self._record.tables[table].vstack(frame) for table, frame in new.items()}
+            reader = LinkReader(self._settings, self._state.urls.lazy, lambda: self._kin)
+            new["fetches"], new["links"] = reader.take(new["fetches"], numbered)
+        self._fold(new, readings, self._record)
+        self._rows = rows
+        self._lend(new.get("fetches", STORED["fetches"].to_frame()))
         return self._rejects(batches)
+
+    def _fold(self, new: replay.Rows, readings: pl.DataFrame, record: _Record, edited: pl.Series | None = None) -> None:
+        """`record` is this planner's, less any rows of the URLs that were `edited`."""
+        record, keys = copy(record), [pl.Series("key", [], pl.UInt64) if edited is None else edited]
+        tables = record.tables | {table: record.tables[table].vstack(rows) for table, rows in new.items()}
+        fetches = pl.concat(
+            [rows for table, rows in new.items() if table in ("fetches", "lent")] or [tables["lent"].clear()]
+        )
+        record.content = InMemory(record.content)
+        keys.append(record.content.take_in(readings, tables["fetches"].vstack(tables["lent"]), fetches, keys[0]))
+        folded = replay.advance(self._state, new, record, self._settings, replay.Edit(pl.concat(keys), self._record))
+        record.tables = tables
+        self._record, self._state = record, folded.state
+        self._activity = pl.concat([self._activity, folded.activity], rechunk=True)
+
+    def _lend(self, new: pl.DataFrame) -> None:
+        """Find the aliases, and fold their fetches into the pages that they stand for."""
+        earlier, record = self._kin, copy(self._record)
+        self._kin = aliases.find(partial(_over, self._state), earlier, self._settings.rules)
+        if earlier.aliases.height or self._kin.aliases.height:
+            revised = aliases.revised(earlier, self._kin)
+            void, lent = pl.col("lender").is_in(revised.implode()), record.tables["lent"]
+            record.tables = record.tables | {"lent": lent.filter(~void)}
+            fetches = pl.concat([record.tables["fetches"].filter(among(revised)), new.filter(~among(revised))])
+            self._fold(
+                {"lent": aliases.lent(fetches, self._kin.merged)}, READINGS.to_frame(), record, lent.filter(void)["key"]
+            )
 
     def plan(self, as_of: date | str | None = None, budget: float | str | None = None) -> pl.DataFrame:
         """The plan table for the cycle that starts at `as_of` (default: now). `budget` defaults to the setting."""
@@ -150,22 +189,18 @@ class Planner:
         ever, recent = map(Activity.of, (days, days.filter(pl.col("day") >= pl.col("day").max() - ACTIVITY_WINDOW)))
         reads = fold.distinct_reads(self._record.tables["reads"].filter(pl.col("read_at") <= cycle.as_of))
 
-        def scan(table: str) -> pl.LazyFrame:
-            return cast(pl.DataFrame, getattr(state, table)).lazy()
-
         def bill() -> pl.LazyFrame:
             return ledger.of(ever, reads, found.rulings, billing.page_bytes(recent.days), settings).lazy()
 
         newest = replace(cycle, as_of=cast(datetime | None, state.urls["last_fetched_at"].max()) or cycle.as_of)
-        found = verdicts.find(
-            lambda _, work: [work(scan)], state.urls.height, recent, ever, Verdicts(), settings, newest
-        )
+        found = verdicts.find(partial(_over, state), state.urls.height, recent, ever, Verdicts(), settings, newest)
         asked = pl.concat([ASKED.to_frame(), *(rows for number, rows in self._asked.items() if number < cycle.number)])
-        shards, sources = self._shards(state), partial(sources_of, settings, reads, asked.lazy(), Known.of(scan), cycle)
+        shards = self._shards(state, Outline.of(self._kin.merged, reads, settings, cycle))
+        sources = partial(sources_of, settings, reads, asked.lazy(), Known.of(partial(_scan, state)), cycle)
         return shards, *pipeline.fit(shards, settings, cycle, recent, ever, found, reads, sources), cycle, bill
 
-    def _shards(self, state: State) -> _InMemory:
-        return _InMemory(Shard(state, describe(state, self._settings), AWAITED.to_frame()))
+    def _shards(self, state: State, outline: Outline) -> _InMemory:
+        return _InMemory(Shard.of(state, AWAITED.to_frame(), ALL_KEYS, outline, self._settings))
 
     def _conform(self, data: Data, table: Table) -> Batch:
         batch = conform(as_frame(data, table), table, self._settings.ingest)

@@ -29,7 +29,7 @@ _COMPILED = re.compile(_SECRET)
 _ORDINARY = re.compile(r"(?:^|[?&;]|%3F|%26)(?i:key|auth|sig|pass)(?:=|%3D)(?:[a-z+_-]{1,15}|[0-9]{1,7})$")
 _KEPT_OUT = re.compile(r"\*\*\*[0-9a-f]*|.*\$(?:\{|%7B)\w+.*")  # a mark, or a variable of the settings
 _FREE_TEXT = ("error", "reason", "content", "example", "message", "subject")
-_LINKS = ("final_url", "location", "moved_to")
+_LINKS = ("final_url", "location", "moved_to", "refresh_url", "canonical_link")
 
 
 def mark(secret: str) -> str:
@@ -79,4 +79,5 @@ def _is_a_page(links: "pl.Series", rows: "pl.DataFrame") -> "pl.Series":
     """As against a call to a vendor or an API: the row's own URL, or a redirect's target on the same host."""
     own, other = (each.str.extract("//([^/]*)") for each in (rows["url"], links))
     redirects = rows["status"] // 100 == 3 if "status" in rows.columns else links.name != "final_url"
-    return ((links == rows["url"]) | ((own == other) & redirects)).fill_null(False)
+    written = links.name in ("refresh_url", "canonical_link")  # by the page itself
+    return ((links == rows["url"]) | ((own == other) & (redirects | written))).fill_null(False)

@@ -59,11 +59,17 @@ FETCHES = schema_of(
         "fields": pl.String,  # a JSON object
     }
 )
-# What a log may have besides. The record keeps what it needs of them. recrawl's fetchers write the last two.
-COPY_COLUMN = "recrawl_copy"
-FETCH_INPUTS = schema_of(
-    {**FETCHES, "body": pl.Binary, **dict.fromkeys(("content_type", COPY_COLUMN, "former_hash"), pl.String)}
+# What the extractor says of a body besides its hash: see content/pointers.py. The record keeps these as they are.
+POINTERS = schema_of(
+    {
+        **dict.fromkeys(("former_hash", "bare_hash", "text_gist", "canonical_link", "refresh_url"), pl.String),
+        "robots_noindex": pl.Boolean,
+    }
 )
+COPY_COLUMN, LINKS_COLUMN = "recrawl_copy", "recrawl_links"
+OF_THE_BODY = schema_of({**POINTERS, COPY_COLUMN: pl.String, LINKS_COLUMN: pl.String})
+# What a log may have besides. The record keeps what it needs of them. recrawl's fetchers write OF_THE_BODY.
+FETCH_INPUTS = schema_of({**FETCHES, "body": pl.Binary, "content_type": pl.String, **OF_THE_BODY})
 PAGES = schema_of(
     {
         "url": pl.String,
@@ -101,6 +107,8 @@ READS = schema_of(
         "files": pl.Int64,  # that it took, even if the user's own fetcher made the requests
     }
 )
+# A link that was the first to lead to a URL, or the first to do so from a menu. `found_on` is the key of its page.
+LINKS = schema_of({"url": pl.String, "seen_at": TIME, "found_on": pl.UInt64, "in_menu": pl.Boolean})
 REJECTS = schema_of({"line": pl.Int64, "reason": pl.String, "content": pl.String})
 PLAN = schema_of(
     {
@@ -217,8 +225,14 @@ CHECKS = schema_of(
     {"as_of": TIME, "name": pl.String, "severity": pl.String, "subject": pl.String, "message": pl.String}
 )
 
-Table = Literal["fetches", "pages", "signals", "reads"]
-SCHEMAS: dict[Table, pl.Schema] = {"fetches": FETCHES, "pages": PAGES, "signals": SIGNALS, "reads": READS}
+Table = Literal["fetches", "pages", "signals", "reads", "links", "lent"]
+SCHEMAS: dict[Table, pl.Schema] = {
+    "fetches": FETCHES,
+    "pages": PAGES,
+    "signals": SIGNALS,
+    "reads": READS,
+    "links": LINKS,
+}
 INPUTS: dict[Table, pl.Schema] = SCHEMAS | {"fetches": FETCH_INPUTS}
 REQUIRED: dict[Table, tuple[str, ...]] = {
     "fetches": ("url", "fetched_at", "status"),  # an item export needs no status
@@ -226,6 +240,7 @@ REQUIRED: dict[Table, tuple[str, ...]] = {
     "signals": ("url", "seen_at", "source"),
 }
 TIME_COLUMN: dict[Table, str] = {"fetches": "fetched_at", "signals": "seen_at", "reads": "read_at"}
+TIME_COLUMN |= {"links": "seen_at", "lent": "fetched_at"}
 
 
 @dataclass(frozen=True)

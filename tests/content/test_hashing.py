@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 
 from recrawl import RecrawlError, hash_record
 from recrawl.content.copies import is_logged_copy
-from recrawl.content.reading import read
+from recrawl.content.reading import Where, read
 from recrawl.settings.fetching import Extract
 from recrawl.tables import COPY_COLUMN
+from recrawl.transforms.site.scope import Scope
 
 
 def page(inside="", outside="", head=""):
@@ -216,5 +217,7 @@ def test_any_page_gives_a_hash_or_a_reason(html, charset):
         hashed = hash_record(body, f"text/html; charset={charset}")
         assert (hashed.content_hash is None) != (hashed.error is None)
         for rules in (None, Extract(ignore="aside, body > a, html"), Extract(css="td, a, head"), Extract(watch="li")):
-            logged = read(body, "text/html", None, rules).columns(body, "text/html", former=True)[COPY_COLUMN]
+            logged = read(body, "text/html", None, rules).columns(
+                body, "text/html", True, Where("https://a.example/", "https://a.example/", Scope())
+            )[COPY_COLUMN]
             assert logged is None or is_logged_copy(logged)

@@ -5,6 +5,7 @@ import polars_hash
 
 from recrawl.transforms import tuning
 from recrawl.transforms.content.schemas import BLOCKS, COPIES
+from recrawl.transforms.history.state import among
 
 # A block's role: of the page's own content, outside it, or data for machines. In a reading, a capital marks it as
 # vital: a price, a stock level or a field that the user named.
@@ -47,6 +48,28 @@ def taken_in(readings: pl.DataFrame, held: pl.DataFrame, keep_text: bool) -> tup
     rows = copies.select(*COPY, "host", text="texts", place="places", role=col("roles").str.split(""))
     rows = _described(rows.explode("text", "place", "role", empty_as_null=False))
 
+    lists, new = _numbered(rows, held)
+    new = _with_slots(new.filter(col("has_text").is_null() | (~col("has_text") & keep_text)))
+    copies = copies.join(lists, on=COPY).with_columns(words=token(col("words")), has_text=keep_text)
+    if not keep_text:
+        new, copies = new.with_columns(text=None), copies.with_columns(title=None)
+    return copies.select(COPIES.names()).cast(COPIES), new.select(BLOCKS.names()).cast(BLOCKS)
+
+
+def borrowed(lent: pl.DataFrame, copies: pl.LazyFrame, blocks: pl.LazyFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The COPIES and BLOCKS that pages lack of some fetches which their aliases have lent."""
+    wanted = lent.lazy().select(*COPY, "lender").drop_nulls().unique(COPY).join(copies, on=COPY, how="anti")
+    theirs = wanted.rename({"key": "page", "lender": "key"}).join(copies, on=COPY).sort("page", "copy").collect()
+    own, held = (blocks.filter(among(theirs[name])).collect() for name in ("key", "page"))
+    rows = spread(theirs.select(*COPY, "page", "numbers"), own).with_columns(key="page").drop("number")
+    lists, new = _numbered(rows, held.with_columns(has_text=True))
+    theirs = theirs.with_columns(key="page").drop("chars", "numbers", "highest").join(lists, on=COPY)
+    return theirs.select(COPIES.names()).cast(COPIES), new.filter(pl.col("has_text").is_null()).select(BLOCKS.names())
+
+
+def _numbered(rows: pl.DataFrame, held: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Each copy's `numbers`, and the distinct blocks. `has_text` is null for those that are not held."""
+    col = pl.col
     distinct = rows.unique(_IDENTITY, keep="first", maintain_order=True)
     distinct = distinct.join(held.select(*_IDENTITY, "number", "has_text"), _IDENTITY, "left", maintain_order="left")
     highest = held.group_by("key").agg(highest=col("number").max())
@@ -55,12 +78,7 @@ def taken_in(readings: pl.DataFrame, held: pl.DataFrame, keep_text: bool) -> tup
     distinct = distinct.with_columns(col("number").fill_null(fresh).cast(pl.Int32))
     rows = rows.join(distinct.select(*_IDENTITY, "number"), on=_IDENTITY, maintain_order="left")
     lists = rows.group_by(COPY).agg(col("chars").sum(), numbers="number", highest=col("number").max())
-
-    new = _with_slots(distinct.filter(col("has_text").is_null() | (~col("has_text") & keep_text)))
-    copies = copies.join(lists, on=COPY).with_columns(words=token(col("words")), has_text=keep_text)
-    if not keep_text:
-        new, copies = new.with_columns(text=None), copies.with_columns(title=None)
-    return copies.select(COPIES.names()).cast(COPIES), new.select(BLOCKS.names()).cast(BLOCKS)
+    return lists, distinct
 
 
 def _described(rows: pl.DataFrame) -> pl.DataFrame:

@@ -21,17 +21,24 @@ class InMemory:
             dict(other.tables) if other else {table: schema.to_frame() for table, schema in (KEPT | LEARNED).items()}
         )
 
-    def take_in(self, readings: pl.DataFrame, fetches: pl.DataFrame, new: pl.DataFrame) -> pl.Series:
+    def take_in(self, readings: pl.DataFrame, fetches: pl.DataFrame, new: pl.DataFrame, edited: pl.Series) -> pl.Series:
         """Gives the keys of the URLs whose past is now judged otherwise. `fetches` are all, with the `new` ones."""
         before = dict(self.tables)
         if (readings := readings.join(before["copies"], on=blocks.COPY, how="anti")).height:
             held = before["blocks"].with_columns(has_text=True)
             for table, rows in zip(("copies", "blocks"), blocks.taken_in(readings, held, True), strict=True):
                 self.put(table, pl.concat([before[table], rows]))
-        if (new := new.filter(among(self.get("copies")["key"]))).is_empty():
-            return new["key"]
+        if new["lender"].count():
+            found = blocks.borrowed(new, self.get("copies").lazy(), self.get("blocks").lazy())
+            for table, rows in zip(("copies", "blocks"), found, strict=True):
+                self.put(table, pl.concat([self.get(table), rows]))
+        if self.get("copies").is_empty():
+            return edited.clear()
+        due = pl.concat([new.select("key", since="fetched_at"), edited.to_frame().with_columns(since=learning.EVER)])
+        if (due := due.filter(among(self.get("copies")["key"]))).is_empty():
+            return due["key"]
         self.put("fetches", fetches)
-        learning.learn(self, new.group_by("key").agg(since=pl.col("fetched_at").min()))
+        learning.learn(self, due.group_by("key").min())
         return learning.revised(before["steps"].lazy(), self.get("steps").lazy(), before["spans"].lazy())
 
     def over(self, name: str, work: Callable[[Scan], T]) -> list[T]:

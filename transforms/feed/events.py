@@ -9,12 +9,13 @@ from recrawl.transforms.schemas import EVENTS, KIND, TRAIL
 
 # Two accounts of an event agree if these do. A later row that only narrows its span revises nothing.
 _IDENTITY = ["key", "kind", "seen_at", "old", "new", "moved_to"]
+_SHOWN = ["live", "noindex"]
 
 
 def events(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The EVENTS of the judged findings that are `fresh`, and the TRAIL: the few that later ones are compared with."""
     runs = Runs(rows["key"])
-    shows = (rows["state"] == "live").fill_null(False).to_numpy()
+    shows = rows["state"].is_in(_SHOWN).fill_null(False).to_numpy()
     shown = runs.previous(shows)
     settles = shows | (rows["state"].is_not_null().to_numpy() & (shown >= 0))  # what never was cannot go
     settled, col = runs.previous(settles), pl.col
@@ -29,19 +30,19 @@ def events(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     rows = rows.with_columns(old=old, fields=pl.when(pl.Series(sets)).then("fields").otherwise(old))
     live = col("state") == "live"
     kind = (
-        pl.when(col("was").is_null())
+        pl.when(live & col("was").is_null())
         .then(pl.lit("new"))
         .when(live & (col("was") != "live"))
         .then(pl.lit("back"))
-        .when(live & col("news"))
+        .when(col("news") & (col("state") == col("was")) & col("state").is_in(_SHOWN))
         .then(pl.lit("changed"))
-        .when((col("state") != col("was")) | (col("moved_to") != col("was_to")))
+        .when(col("state").ne_missing(col("was")) | (col("moved_to") != col("was_to")))
         .then(col("state").cast(pl.String))
     )
     found = rows.with_columns(
         kind=kind.cast(KIND),
         since=pick(rows["since"], np.where(settled >= 0, settled + 1, -1)),
-        new=pl.when(live).then("fields"),
+        new=pl.when(col("state").is_in(_SHOWN)).then("fields"),
         flapping=col("flapping") & (kind == "changed"),
     ).filter(pl.Series(settles) & col("fresh") & col("kind").is_not_null())
 

@@ -4,16 +4,17 @@ import numpy as np
 import polars as pl
 
 from recrawl.transforms.history.judge import Judged, where
+from recrawl.transforms.history.robots import Leave
 from recrawl.transforms.runs import Rows, Runs, either, pick
 from recrawl.transforms.schemas import FINDINGS
 
 
 def findings(
-    fetches: pl.DataFrame, runs: Runs, judged: Judged, before: pl.DataFrame, flips: pl.DataFrame
+    fetches: pl.DataFrame, runs: Runs, judged: Judged, before: pl.DataFrame, flips: pl.DataFrame, leave: Leave
 ) -> pl.DataFrame:
     """FINDINGS. `flips` has the key and `first_at` of each version that is one."""
     previous, at = runs.previous(judged.visit | judged.miss), fetches["fetched_at"]
-    wanted, was_away = ~judged.same, before["misses"].to_numpy() > 0
+    wanted, was_away = ~judged.same | leave.turned, before["misses"].to_numpy() > 0
     if judged.miss.any() or was_away.any():
         wanted |= judged.visit & np.where(previous >= 0, judged.miss[previous], runs.spread(was_away))
     if judged.fielded.any():  # the log of a known page has begun to carry fields
@@ -36,6 +37,7 @@ def findings(
         content=where(content != 0, content),
         old_content=where(held != 0, held),
         flapping=False,
+        noindex=leave.noindex[rows],
     )
     if flips.height:
         marks = flips.select("key", seen_at="first_at", flapping=True).unique()

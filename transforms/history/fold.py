@@ -8,7 +8,7 @@ import polars as pl
 from recrawl.tables import READS, TIME_COLUMN, Batch, Table, complete
 from recrawl.transforms import tuning
 from recrawl.transforms.history import facts
-from recrawl.transforms.history.state import State
+from recrawl.transforms.history.state import State, among
 from recrawl.transforms.runs import Runs, as_before
 from recrawl.transforms.schemas import (
     RECENT_SIGNALS,
@@ -37,6 +37,19 @@ def up_to(table: Table, until: datetime | None) -> pl.Expr:
 
 def pages(state: State, rows: pl.DataFrame) -> State:
     return replace(state.knowing(rows), facts=facts.updated(state.facts, rows))
+
+
+def links(state: State, rows: pl.DataFrame) -> State:
+    """In any order: the earliest stands."""
+    col, state = pl.col, state.knowing(rows)
+    known = state.urls.filter(among(rows["key"])).select("key", "linked_at", "found_on", "in_menu")
+    rows = pl.concat([known.drop_nulls("linked_at"), rows.rename({"seen_at": "linked_at"}).select(known.columns)])
+    first = (
+        rows.sort("linked_at", "found_on")
+        .group_by("key")
+        .agg(col("linked_at", "found_on").first(), col("in_menu").any())
+    )
+    return replace(state, urls=state.urls.update(first, on="key", include_nulls=True, maintain_order="left"))
 
 
 def signals(state: State, signals: pl.DataFrame) -> State:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from recrawl.transforms import tuning
-from recrawl.transforms.history import failures, findings, flapping, headers
+from recrawl.transforms.history import failures, findings, flapping, headers, robots
 from recrawl.transforms.history.judge import Judged, judge, where
 from recrawl.transforms.history.state import State, among, merged
 from recrawl.transforms.history.urls import host, tokens
@@ -42,25 +42,35 @@ def fold_fetches(state: State, fetches: pl.DataFrame) -> Folded:
     """The fetches are charged, distinct, sorted by key and time, and later than any in the state."""
     if fetches.is_empty():
         return Folded(state)
-    runs = Runs(fetches["key"])
+    fetches, runs = _with_refreshes(fetches), Runs(fetches["key"])
     touched = fetches.select("key", "url")[runs.first]
     state = state.knowing(touched)
     is_touched = state.urls.select(among(touched["key"])).to_series()
     before = state.urls.filter(is_touched)
     judged = judge(fetches, runs, before)
+    leave = robots.leave(fetches, runs, judged, before)
+    summaries = [summary(fetches, runs, judged, before) for summary in (_counters, _latest, _life, _of_the_body)]
     after = before.with_columns(
         pl.Series(name, values, FETCHED[name])
         if isinstance(values, np.ndarray)
         else values.cast(FETCHED[name]).alias(name)
-        for summary in (_counters, _latest, _life)
-        for name, values in summary(fetches, runs, judged, before).items()
+        for summary in (*summaries, leave.latest)
+        for name, values in summary.items()
     )
     versions, flips = _versions(state.versions, fetches, runs, judged, before)
     return Folded(
         replace(state, urls=merged(state.urls.filter(~is_touched), after), versions=versions),
         _activity(fetches, runs, judged, before),
-        findings=partial(findings.findings, fetches, runs, judged, before, flips),
+        findings=partial(findings.findings, fetches, runs, judged, before, flips, leave),
     )
+
+
+def _with_refreshes(fetches: pl.DataFrame) -> pl.DataFrame:
+    """An instant meta refresh is the 301 of a site that cannot send one."""
+    if not fetches["refresh_url"].count():
+        return fetches
+    status = pl.when(pl.col("refresh_url").is_null()).then("status").otherwise(301)
+    return fetches.with_columns(status=status, location=pl.coalesce("refresh_url", "location"))
 
 
 Columns = dict[str, pl.Series | np.ndarray]
@@ -145,6 +155,26 @@ def _latest(fetches: pl.DataFrame, runs: Runs, judged: Judged, before: pl.DataFr
         "last_outcome": judged.outcome[runs.last],
         "last_status": fetches["status"][runs.last],
     }
+
+
+def _of_the_body(fetches: pl.DataFrame, runs: Runs, judged: Judged, before: pl.DataFrame) -> Columns:
+    """What tells a page's aliases, and what its links are worth."""
+    own, read = ~_given(fetches["lender"]), judged.download & _given(fetches["text_gist"])
+    hashed, last_read = runs.last_of(judged.hashed & own), runs.last_of(read)
+    words = pick(pl.Series(judged.content), hashed, before["words"])
+    columns: Columns = {
+        "words": tokens(pick(fetches["bare_hash"], hashed)).fill_null(words),
+        "words_at": pick(fetches["fetched_at"], runs.last_of(judged.visit & own), before["words_at"]),
+        "canonical": pick(fetches["canonical_link"], hashed, before["canonical"]),
+    }
+    if read.any():
+        again = read & ((runs.previous(read) >= 0) | runs.spread(_given(before["gist"])))
+        columns |= {
+            "gist": pick(fetches["text_gist"], last_read, before["gist"]),
+            "own_links": pick(fetches["own_links"], last_read, before["own_links"]),
+            "leads": before["leads"].to_numpy() + runs.total(fetches["new_links"].fill_null(0).to_numpy() * again),
+        }
+    return columns
 
 
 def _life(fetches: pl.DataFrame, runs: Runs, judged: Judged, before: pl.DataFrame) -> Columns:
@@ -265,7 +295,8 @@ def _activity(fetches: pl.DataFrame, runs: Runs, judged: Judged, before: pl.Data
         last_modified_moved=judged.last_modified_moved,
     )
     groups, group = grouped(rows)
-    sums: Columns = {"fetches": np.bincount(group)}
+    own = ~_given(fetches["lender"])  # a fetch that is lent has been counted under its own URL
+    sums: Columns = {"fetches": np.bincount(group, own)}
     for amount, count in (("bytes", "sized"), ("credits", "priced")):
         if (given := _given(fetches[amount])).any():
             sums[amount] = np.bincount(group, fetches[amount].fill_null(0).to_numpy())
@@ -274,7 +305,7 @@ def _activity(fetches: pl.DataFrame, runs: Runs, judged: Judged, before: pl.Data
             sums[amount] = sums[count] = np.zeros(groups.height)
     for name in ("requests", "unsized", "estimated_credits"):
         sums[name] = np.bincount(group, fetches[name].to_numpy())
-    sums["exposure_millionths"] = np.bincount(group, exposure.fill_null(0).to_numpy())
+    sums["exposure_millionths"] = np.bincount(group, exposure.fill_null(0).to_numpy() * own)
     groups = groups.hstack(pl.DataFrame(sums)).with_columns(host=names[groups["host"]])
     return groups.select(ACTIVITY.names()).cast(ACTIVITY)
 

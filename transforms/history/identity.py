@@ -27,7 +27,7 @@ def in_order(fetches: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     rows = fetches.filter(twin | twin.shift(-1, fill_value=False))
     blanks = pl.sum_horizontal(col(_DETAILS).is_null())
     # Within one instant, a success is taken to follow the failure that it retried.
-    rows = rows.sort("key", time, -col("status"), "content_hash", blanks, *_DETAILS, "row_id")
+    rows = rows.sort("key", time, -col("status"), "content_hash", "lender", blanks, *_DETAILS, "row_id")
 
     # A log that counts in whole seconds has retries that look alike. Another log of them adds none.
     status = col("status").fill_null(500)
@@ -41,7 +41,7 @@ def in_order(fetches: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     kept = rows.filter(stands).unique([*REQUEST, "content_hash", "nth"], keep="first", maintain_order=True)
     lone = fetches.filter(~(twin | twin.shift(-1, fill_value=False)))
     distinct = pl.concat([lone, kept.select(fetches.columns)]).sort("key", time, maintain_order=True)
-    return distinct, rows.join(kept, on="row_id", how="anti").select(REPEATS.names())
+    return distinct, rows.filter(col("lender").is_null()).join(kept, on="row_id", how="anti").select(REPEATS.names())
 
 
 def paired(rows: pl.DataFrame, others: pl.DataFrame, on: Sequence[str]) -> pl.DataFrame:

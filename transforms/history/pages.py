@@ -10,7 +10,7 @@ from recrawl.transforms.schemas import FACTS, INHERITED
 
 
 def describe(state: State, settings: Settings, redirects: pl.DataFrame | None = None) -> pl.DataFrame:
-    """DESCRIBED: the state's URLs with their type, tier, value and the like."""
+    """The state's URLs with their type, tier, value and the like, and whether the pages table has `listed` them."""
     facts = state.facts.with_columns(listed=True)
     urls = state.urls.join(facts, on="key", how="left", maintain_order="left")
     inherited: dict[str, pl.Expr] = {name: pl.lit(None, FACTS[name]) for name in INHERITED}
@@ -38,6 +38,7 @@ def describe(state: State, settings: Settings, redirects: pl.DataFrame | None = 
     urls = urls.with_columns(
         arm(settings.pilot.control),
         named=named,
+        listed=pl.col("listed").is_not_null(),
         stated_credits=stated_credits(pl.col("host"), render, settings),
         id=pl.coalesce("id", inherited["id"]),
         page_type=pl.coalesce("page_type", *ruled("page_type"), "logged_type", inherited["page_type"], "shape"),
@@ -49,7 +50,7 @@ def describe(state: State, settings: Settings, redirects: pl.DataFrame | None = 
         fetch_url=pl.coalesce("fetch_url", *ruled("fetch_url")),
         active=pl.col("active").fill_null(True),
         excluded=pl.coalesce(*ruled("exclude"), pl.lit(False)),
-    ).drop("listed", "bequest", strict=False)
+    ).drop("bequest", strict=False)
     return urls if urls.height == state.urls.height else _for_all_owners(urls)
 
 

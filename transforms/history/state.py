@@ -5,7 +5,9 @@ folding the whole record would.
 """
 
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -25,8 +27,11 @@ from recrawl.transforms.schemas import (
     VERSIONS,
 )
 
+Scan = Callable[[str], pl.LazyFrame]  # a table of one shard's state
+Over = Callable[[str, Callable[[Scan], Any]], list[Any]]  # does named work on each shard
+
 # The state is derived anew when this differs. Raise the number when the same rows would be folded otherwise.
-STATE_VERSION = f"8-{zlib.crc32(str((URLS, VERSIONS, RECENT_SIGNALS, FACTS, ACTIVITY, TRAIL, LEDGER)).encode()):x}"
+STATE_VERSION = f"9-{zlib.crc32(str((URLS, VERSIONS, RECENT_SIGNALS, FACTS, ACTIVITY, TRAIL, LEDGER)).encode()):x}"
 _FEW_RUNS = 64  # of sorted keys, which NumPy's stable sort merges quickly
 
 

@@ -15,7 +15,8 @@ from recrawl.transforms.runs import as_before
 KEYED_SIGNALS = pl.Schema({**SIGNALS, "key": pl.UInt64()})
 TABLE = "table"  # the kind of a read that a user's signals table tells of
 NOTHING = "nothing listed"  # the `summary_hash` of a row that only says that its source was read, and was empty
-FEEDS = ("rss", "atom", "jsonfeed")
+UNMAPPED = "links"  # the kind of a read of a site that has no sitemap. It lists no more than the site's feeds do
+FEEDS = ("rss", "atom", "jsonfeed", UNMAPPED)
 # Rows stamped closer together than this are one read. It is half of the shortest cycle.
 READ_GAP = timedelta(seconds=30)
 # A table does not say which URLs it left out. Only a read of most of its source can be taken to have shown any one.

@@ -5,7 +5,7 @@ They are found once, after each fold. The model, the feed and the views all take
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import polars as pl
 
@@ -15,14 +15,12 @@ from recrawl.transforms import tuning
 from recrawl.transforms.cycle import Cycle
 from recrawl.transforms.history.fold_fetches import join_versions, without_flips
 from recrawl.transforms.history.redirects import leads_on
-from recrawl.transforms.history.state import among
+from recrawl.transforms.history.state import Over, Scan, among
 from recrawl.transforms.hosts import health, incidents, missing_hashes, sales, stand_ins, validators
 from recrawl.transforms.hosts.activity import Activity
 from recrawl.transforms.runs import Runs, as_before, pick
 from recrawl.transforms.schemas import AWAY, HINTS, INCIDENTS, LIFE, OUTCOME, RULINGS, STAND_INS, TRAITS, VERDICTS
 
-Scan = Callable[[str], pl.LazyFrame]  # a table of one shard's state
-Over = Callable[[str, Callable[[Scan], Any]], list[Any]]  # does named work on each shard
 _UNREAD = ("shape", "logged_type", "etag", "last_modified", "fields")
 
 
@@ -156,7 +154,8 @@ def of_findings(answers: pl.DataFrame, verdicts: Verdicts, hosts: Callable[[pl.S
         rows = rows.with_columns(col("flapping") & ~col("host").is_in(verdicts.having("sales").implode()))
     if outages.height:
         rows = rows.with_columns(incidents.excused(rows.rename({"seen_at": "last_fetched_at"}), outages))
-    shows, proved = (col("misses") == 0) & col("passing").is_null(), col("outcome")
+    proved, forbidden = col("outcome"), col("outcome") == "skipped"
+    shows = (col("misses") == 0) & col("passing").is_null() & ~forbidden
     if notices.height:
         left = notices.select("host", old_content="content", after_one=True)
         rows = rows.update(notices, on=["host", "content"], maintain_order="left")
@@ -175,6 +174,10 @@ def of_findings(answers: pl.DataFrame, verdicts: Verdicts, hosts: Callable[[pl.S
     return rows.with_columns(
         answers["outcome"],
         proved=proved,
-        state=pl.coalesce(life(~col("passing")), pl.when(shows).then(pl.lit("live", LIFE))),
+        state=pl.coalesce(
+            pl.when(forbidden).then(pl.lit("forbidden", LIFE)),
+            life(~col("passing")),
+            pl.when(shows & col("noindex")).then(pl.lit("noindex", LIFE)).when(shows).then(pl.lit("live", LIFE)),
+        ),
         involves_stand_in=col("passing").is_not_null() | col("after_one"),
     )

@@ -35,7 +35,7 @@ def with_dates(urls: pl.DataFrame, versions: pl.DataFrame) -> pl.DataFrame:
     return urls.join(changes, on="key", how="left", maintain_order="left").with_columns(gone_at=gone_at)
 
 
-def with_holds(urls: pl.DataFrame, versions: pl.DataFrame, cycle: Cycle) -> pl.DataFrame:
+def with_holds(urls: pl.DataFrame, versions: pl.DataFrame, starved: pl.Expr, cycle: Cycle) -> pl.DataFrame:
     """Add `held`, the reason that a URL is no candidate in this cycle, and `not_before`."""
     col = pl.col
     urls = _with_expiry(urls, versions)
@@ -45,6 +45,8 @@ def with_holds(urls: pl.DataFrame, versions: pl.DataFrame, cycle: Cycle) -> pl.D
         "the pages table retires it": ~col("active"),
         "a rule excludes it": col("excluded"),
         "its value is 0": col("value") == 0,
+        "it is another spelling of a page": col("alias_of").is_not_null() & col("check").is_null(),
+        "links like the one that led to it have long brought nothing new": starved,
         "only a source names it, on a host that is not crawled": ~col("named") & ~col("crawled"),
         "it shows the host's page for what is missing (a soft 404)": dead & (col("stand_in") == "soft 404"),
         "complete runs no longer show it": dead & col("dropped_at").is_not_null(),

@@ -42,11 +42,20 @@ def with_priority(urls: pl.DataFrame, policy: Policy, cycle: Cycle) -> pl.DataFr
     for objective, rows in by_objective(doubtful := urls.filter("in_doubt")):
         numbers = urls["in_doubt"].arg_true().to_numpy()[rows]
         gain[numbers] = policies.gain_with_no_copy(doubtful.filter(rows), policy, objective, cycle.length)
+    if policy == "auto" and urls["leads"].max():
+        gain += urls.select(_in_new_links(cycle)).to_series().to_numpy()
     deadline = -cycle.since(col("visited_at") + col("max_age"))
     return urls.with_columns(gain=pl.Series(gain) * col("payoff")).with_columns(
         priority=priority(col("expected_cost")),
         deadline=deadline.fill_null(pl.when(col("max_age").is_not_null()).then(0.0)),
     )
+
+
+def _in_new_links(cycle: Cycle) -> pl.Expr:
+    """A page that waits behind a link is as a stale copy, and such pages come at the pace that this one has shown."""
+    col = pl.col
+    pace = col("leads") / _days(col("visited_at") - col("first_seen_at") + tuning.USUAL_DAYS)
+    return (col("followed") * pace * col("age_days") ** 2 * (cycle.length / timedelta(days=1))).fill_null(0)
 
 
 def priority(cost: pl.Expr) -> pl.Expr:

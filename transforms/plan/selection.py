@@ -21,8 +21,9 @@ SPARE = 1.25
 LUCKY_PAGES = 200
 FILL_ROUNDS = 8
 PILED_CANDIDATES = 500_000  # before those that cannot be reached are let go
+IN_FULL = ["audit", "alias"]  # the claims whose visits send no validator
 
-_WANTED = ~pl.col("on_record") & ~IN_CONTROL
+_WANTED = ~pl.col("on_record") & ~IN_CONTROL & pl.col("alias_of").is_null()
 _NEW = pl.col("visits") == 0
 _KNOWN = ~_NEW & _WANTED
 _BEST = -pl.col("priority")
@@ -39,6 +40,7 @@ class Queue:
 
 
 AUDIT = Queue("audit", ~_NEW & alive(), pl.col("draw"), cost="full_cost")
+ALIAS = Queue("alias", pl.col("check").is_not_null(), pl.col("check"), cost="full_cost")  # two visits make a check
 _LONGEST_UNWATCHED = pl.col("last_fetched_at").dt.epoch("us") + (pl.col("watched_days") * 86_400e6).cast(pl.Int64)
 OLDEST = Queue("oldest", _KNOWN & (pl.col("health") >= tuning.SICK_BELOW), _LONGEST_UNWATCHED)
 DISCOVERY = Queue("merit", (pl.col("state") == "new") & _WANTED, _BEST)
@@ -92,6 +94,7 @@ def select(
         saved_up = math.floor((cycle.number + 1) * visits) > math.floor(cycle.number * visits)
         return visit if visits < 1 and saved_up and amount >= tuning.ENOUGH * visit else share * usable
 
+    spending.take(ALIAS, 2 * visit * (reserve(reserves.audit) // visit))
     spending.take(AUDIT, reserve(reserves.audit))
     # Sources do this reserve's work for the time that they watch.
     spending.take(OLDEST, reserve(reserves.reestimate) * (1 - total["watched"] / max(total["age"], 1e-6)))
@@ -136,6 +139,7 @@ def shortlist(candidates: pl.DataFrame, settings: Settings, amount: float, shard
     reserves = settings.reserves
     early = reserves.audit + reserves.reestimate
     reach = [(AUDIT, reserves.audit), (OLDEST, early), (DISCOVERY, reserves.discovery), (DEADLINE, 1.0)]
+    reach += [(ALIAS, 2 * reserves.audit + tuning.SLACK)]
     reach += [(Queue("merit", _WANTED & tier, _BEST), 1.0) for tier, _ in _shares(settings)]
     for objective in candidates["objective"].unique():
         reach += [
@@ -218,7 +222,9 @@ class _Spending:
 
     def spent_on(self, pages: pl.Expr) -> float:
         rows = self.candidates.select(pages).to_series().to_numpy() & ~self.free
-        return float(np.where(self.claims == "audit", self.costs["full_cost"], self.costs["set_aside"])[rows].sum())
+        return float(
+            np.where(np.isin(self.claims, IN_FULL), self.costs["full_cost"], self.costs["set_aside"])[rows].sum()
+        )
 
     def bought(self) -> pl.DataFrame:
         return self.candidates.filter(~self.free).with_columns(

@@ -10,6 +10,7 @@ from recrawl.checks import Check
 from recrawl.tables import PLAN, complete
 from recrawl.transforms.cycle import Cycle
 from recrawl.transforms.plan import scores
+from recrawl.transforms.plan.selection import IN_FULL
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Plan:
 
 def ranked(chosen: pl.DataFrame, hosts: pl.DataFrame, cycle: Cycle) -> pl.DataFrame:
     col = pl.col
-    audit = col("claim") == "audit"
+    audit = col("claim").is_in(IN_FULL)
     cost = pl.when(audit).then("full_cost").otherwise("expected_cost")
     chosen = chosen.with_columns(
         pl.when(~audit).then(col("if_none_match", "if_modified_since")).name.keep(),
@@ -46,6 +47,10 @@ def ranked(chosen: pl.DataFrame, hosts: pl.DataFrame, cycle: Cycle) -> pl.DataFr
     spread = pl.when(col("lane") != "refresh").then(place.over("lane", "objective"))
     place = pl.min_horizontal(spread, place.over("objective"))
     chosen = chosen.sort(-col("priority"), "url").with_columns(place=place)
+    if chosen["check"].count():  # an alias and its page are compared as they are at one time
+        chosen = chosen.with_columns(
+            place=pl.when(claim="alias").then(col("place").min().over("check")).otherwise("place")
+        )
     return _paced(chosen.sort("place", maintain_order=True), hosts, cycle)
 
 
@@ -65,7 +70,7 @@ def _lane() -> pl.Expr:
     return (
         pl.when(claim == "audit")
         .then(pl.lit("audit"))
-        .when((claim == "oldest") | pl.col("probe") | pl.col("unconfirmed") | ~scores.alive())
+        .when(claim.is_in(["oldest", "alias"]) | pl.col("probe") | pl.col("unconfirmed") | ~scores.alive())
         .then(pl.lit("reestimate"))
         .when(pl.col("visits") == 0)
         .then(pl.lit("discovery"))
@@ -85,6 +90,7 @@ def _reason() -> pl.Expr:
     )
     reasons = [
         (col("claim") == "audit", pl.lit("random check of the model")),
+        (col("claim") == "alias", pl.lit("checks that two spellings are one page")),
         (col("probe"), pl.lit("checks whether the host has recovered")),
         (~scores.alive(), pl.format("was {}; may be back", "state")),
         (col("unconfirmed"), pl.lit("may be gone or moved")),

@@ -37,6 +37,8 @@ def poll(
         polled = step.poll(opened, allow_private=allow_private, force=force)
     for warning in polled.warnings:
         warn(warning)
+    for line in polled.found:
+        say(line)
     if len(polled.reads):
         show_table(polled.reads.drop("error").head(SHOWN_READS))
     if len(polled.reads) > SHOWN_READS:

@@ -2,19 +2,21 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 from jmespath.exceptions import JMESPathError
 
-from recrawl.content import media, selectors
+from recrawl.content import media, pointers, selectors
 from recrawl.content.blocks import ExtractionError
 from recrawl.content.copies import Copy, digest
 from recrawl.content.html import Page, content_of, parse_html
+from recrawl.content.pointers import Pointers
 from recrawl.readers.values.fields import from_values
 from recrawl.settings.fetching import Extract
 from recrawl.tables import COPY_COLUMN
+from recrawl.transforms.site.scope import Scope
 from recrawl.web.reply import as_declared, as_page
 
 Medium = Literal["html", "json", "pdf", "text", "bytes"]
@@ -39,15 +41,34 @@ class RecordHash(NamedTuple):
     error: str | None = None
 
 
+class Where(NamedTuple):
+    """What bears on a body's pointers: its `url`, the one that it came from, and the header X-Robots-Tag."""
+
+    url: str
+    led_to: str
+    watched: Scope
+    robots: str | None = None
+
+
 class Reading(NamedTuple):
     record: RecordHash
     fields: str | None = None  # what the selectors picked, or else the page's product data
     copy: Copy | None = None
+    pointers: Pointers = Pointers()
 
-    def columns(self, body: bytes | str, content_type: str | None, former: bool) -> dict[str, Any]:
+    def columns(self, body: bytes | str, content_type: str | None, former: bool, where: Where) -> dict[str, Any]:
         """As a log has them. With `former`, the body is also hashed as the release that kept no text did."""
+        said = pointers.columns(self.pointers, self.copy, *where)
+        if said.get("refresh_url"):
+            return {
+                "refresh_url": said["refresh_url"],
+                "error": None,
+                "extractor": None,
+                "content_hash": None,
+                "fields": None,
+            }
         logged = self.copy and self.copy.as_logged(self.record.content_hash or "", self.record.extractor)
-        found = {**self.record._asdict(), "fields": self.fields, COPY_COLUMN: logged}
+        found = {**self.record._asdict(), "fields": self.fields, COPY_COLUMN: logged, **said}
         if former:
             from recrawl.content.former import former_hash
 
@@ -79,28 +100,41 @@ def hash_record(
     return read(body, content_type, url, rules).record
 
 
-def read(body: bytes | str, content_type: str | None, url: str | None = None, rules: Extract | None = None) -> Reading:
+def read(
+    body: bytes | str,
+    content_type: str | None,
+    url: str | None = None,
+    rules: Extract | None = None,
+    links: bool = False,
+) -> Reading:
     """The rules have been checked."""
     rules, medium = rules or NO_RULES, _medium(body, content_type)
     css, expressions = sorted(rules.css), sorted(rules.jmespath)
     label = f"{_FIELDS}:{digest([css, expressions])[:8]}" if css or expressions else _LABELS[medium]
     if (rules.ignore or rules.watch) and (css or expressions or medium in ("html", "json")):
         label += f":{digest([sorted(rules.ignore), sorted(rules.watch)])[:8]}"
+    found = Pointers()
+
+    def page() -> Page:
+        nonlocal found
+        tree = parse_html(as_page(body, content_type))
+        found = pointers.of_page(tree, links)  # before it is taken apart, and even if it has no text
+        return Page(tree, rules.ignore)
+
     try:
         if css or expressions:
-            picked, copy = _picked(as_page(body, content_type), css, expressions, rules)
-            return Reading(
-                RecordHash(digest([url, [*picked.values()]]), label), from_values(picked), copy if copy.texts else None
-            )
+            picked, copy = _picked(as_page(body, content_type), page, css, expressions, rules)
+            record = RecordHash(digest([url, [*picked.values()]]), label)
+            return Reading(record, from_values(picked), copy if copy.texts else None, found)
         if medium == "html":
-            copy, fields = content_of(Page(parse_html(as_page(body, content_type)), rules.ignore), rules.watch)
-            return Reading(RecordHash(copy.digest(), label), from_values(fields), copy)
+            copy, fields = content_of(page(), rules.watch)
+            return Reading(RecordHash(copy.digest(), label), from_values(fields), copy, found)
         return _other(body, content_type, medium, label, rules)
     except (ExtractionError, JMESPathError, RecursionError) as error:
         # JMESPath's own message would quote the page.
         reason = "the JSON is nested too deeply" if isinstance(error, RecursionError) else error
         reason = "the JSON does not have the expected shape" if isinstance(error, JMESPathError) else reason
-        return Reading(RecordHash(None, label, f"extraction failed: {reason}"))
+        return Reading(RecordHash(None, label, f"extraction failed: {reason}"), pointers=found)
 
 
 def _medium(body: bytes | str, content_type: str | None) -> Medium:
@@ -124,13 +158,13 @@ def _decoded(body: bytes | str, content_type: str | None) -> bytes | str:
 
 
 def _picked(
-    text: bytes | str, css: list[str], expressions: list[str], rules: Extract
+    text: bytes | str, page: Callable[[], Page], css: list[str], expressions: list[str], rules: Extract
 ) -> tuple[dict[str, list[object]], Copy]:
     # Servers often give JSON the wrong media type, so the body decides.
     try:
         data = json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text)
     except ValueError:
-        return selectors.of_html(Page(parse_html(text), rules.ignore), css, expressions)
+        return selectors.of_html(page(), css, expressions)
     return selectors.of_json(media.without_keys(data, rules.ignore) if rules.ignore else data, expressions)
 
 

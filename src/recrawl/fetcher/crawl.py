@@ -10,6 +10,7 @@ from recrawl.fetcher.allowance import Allowance
 from recrawl.fetcher.bodies import Bodies
 from recrawl.fetcher.journal import Journal
 from recrawl.fetcher.log_rows import log_rows
+from recrawl.fetcher.needs import Needs
 from recrawl.fetcher.summary import Reason, Summary
 from recrawl.fetcher.turns import Shift, Slots
 from recrawl.fetcher.visits import Visit
@@ -67,7 +68,7 @@ class Crawl:
     on_progress: Callable[[Summary], None]
     shared_hosts: dict[str, int]
     bars: Callable[[str], bool]
-    outdated: frozenset[str]  # their text is yet to be seen, so a 304 would not do
+    needs: Needs
     _next_report: float = 0.0
     _reached: set[str] = field(default_factory=set)
     _closed_origins: dict[str, Reason] = field(default_factory=dict)
@@ -148,12 +149,14 @@ class Crawl:
         if not allowance.take(set_aside[0]):
             return None, False
 
-        def may_follow() -> bool:
+        def may_follow(target: str) -> bool:
+            if not (visit.fetch_url or self.needs.allows(visit.url, target)):
+                return False
             if affordable := allowance.take(price := allowance.per_redirect(visit)):
                 set_aside.append(price)
             return affordable
 
-        has_copy = visit.url not in self.outdated and (self.bodies is None or self.bodies.has(visit))
+        has_copy = visit.url not in self.needs.unread and (self.bodies is None or self.bodies.has(visit))
         headers = conditions(visit.if_none_match, visit.if_modified_since) if has_copy else {}
         reply = await client.get(visit.target, headers, self.settings.fetch.max_body, may_follow)
         allowance.give_back(sum(set_aside) - allowance.billed(visit, reply))
@@ -165,7 +168,7 @@ class Crawl:
     async def _log(self, visit: Visit, reply: Reply, conditional: bool) -> None:
         fields = self.settings.fetch.fields_for(visit.page_type)
         if reply.ok:  # Parsing a large page would otherwise eat into the deadlines of other requests.
-            rows = await asyncio.to_thread(log_rows, visit, reply, conditional, fields, self.outdated)
+            rows = await asyncio.to_thread(log_rows, visit, reply, conditional, fields, self.needs)
         else:
             rows = log_rows(visit, reply, conditional, fields)
         if self.bodies and rows[-1].get("content_hash"):

@@ -20,14 +20,14 @@ from recrawl.storage.faults import reaching
 from recrawl.storage.locks import HeldError, locked
 from recrawl.storage.places import Place, save
 from recrawl.store.home import Home
-from recrawl.tables import COPY_COLUMN, FETCHES, Batch
+from recrawl.tables import COPY_COLUMN, FETCHES, LINKS_COLUMN, OF_THE_BODY, Batch
 
 log = logging.getLogger("recrawl")
 
 _PATH = "fetching/journal.jsonl"
 _BATCH_ROWS, _BATCH_CHARS = 100_000, 32_000_000
 _PLANS_REMEMBERED = 100
-_AS_WRITTEN = dict(FETCHES) | dict.fromkeys(("fetched_at", COPY_COLUMN, "former_hash"), pl.String())
+_AS_WRITTEN = dict(FETCHES) | {"fetched_at": pl.String(), **OF_THE_BODY}
 
 
 class Journal:
@@ -74,7 +74,7 @@ def _some(rows: Iterator[dict[str, Any]]) -> Iterator[dict[str, Any]]:
     chars = 0
     for row in islice(rows, _BATCH_ROWS):
         yield row
-        if (chars := chars + len(row.get(COPY_COLUMN) or "")) > _BATCH_CHARS:
+        if (chars := chars + sum(len(row.get(name) or "") for name in (COPY_COLUMN, LINKS_COLUMN))) > _BATCH_CHARS:
             return
 
 

@@ -1,10 +1,10 @@
 """The rows of the fetch log that one visit gives."""
 
-from collections.abc import Container
 from dataclasses import replace
 from typing import Any
 
-from recrawl.content.reading import read
+from recrawl.content.reading import Where, read
+from recrawl.fetcher.needs import Needs
 from recrawl.fetcher.visits import Visit
 from recrawl.secrets import mark, secrets_in
 from recrawl.settings.fetching import Extract
@@ -20,11 +20,11 @@ _ABOUT_THE_CONTENT = ("etag", "last-modified", "cache-control")
 
 
 def log_rows(
-    visit: Visit, reply: Reply, conditional: bool, fields: Extract | None, outdated: Container[str] = ()
+    visit: Visit, reply: Reply, conditional: bool, fields: Extract | None, needs: Needs | None = None
 ) -> list[Row]:
     """A row for each permanent move, under the URL that moved, and a last one for what was found.
 
-    `conditional` is about the first request: validators follow no redirect. `outdated` is as in `ingest/bodies.py`.
+    `conditional` is about the first request: validators follow no redirect.
     """
     if visit.fetch_url and reply.ok:  # an API may repeat the address that it was called by
         for secret in secrets_in(visit.fetch_url):
@@ -40,9 +40,9 @@ def log_rows(
         rows.append(_row(url, [hops.pop(0)]) | {"location": target})
         url = target
     if hops and (hops[0].sent or not rows or reply.failure == "forbidden"):
-        rows.append(
-            _row(url, hops) | _findings(url, hops, conditional and not reply.redirects, fields, url in outdated)
-        )
+        page = url if visit.fetch_url else reply.url
+        found = _findings(url, page, hops, conditional and not reply.redirects, fields, needs or Needs())
+        rows.append(_row(url, hops) | found)
     for index, row in enumerate(rows):
         if visit.fetch_url:  # it may hold a key, and so may any address that it leads to. A pause needs the host.
             row |= {"location": None, "final_url": f"{origin_of(reply.url)}/" if throttles(reply) else None}
@@ -67,7 +67,8 @@ def _row(url: str, hops: list[Reply]) -> Row:
     }
 
 
-def _findings(url: str, hops: list[Reply], conditional: bool, fields: Extract | None, former: bool) -> Row:
+def _findings(url: str, page: str, hops: list[Reply], conditional: bool, fields: Extract | None, needs: Needs) -> Row:
+    """`page` is the address that the body's links are read against."""
     last = hops[-1]
     if len(hops) == 1:
         found: Row = {name.replace("-", "_"): last.headers.get(name) for name in _ABOUT_THE_CONTENT}
@@ -76,7 +77,9 @@ def _findings(url: str, hops: list[Reply], conditional: bool, fields: Extract | 
         found = {"final_url": last.url} if last.sent and last.status not in _PERMANENT else {}
 
     if last.ok:
-        return found | read(last.body, last.content_type, url, fields).columns(last.body, last.content_type, former)
+        reading = read(last.body, last.content_type, url, fields, links=url in needs.watched)
+        where = Where(url, page, needs.watched, last.headers.get("x-robots-tag"))
+        return found | reading.columns(last.body, last.content_type, url in needs.outdated, where)
     if last.status == 304 and not conditional:
         return {"status": None, "error": "a 304 to a request that had no validator"}
     if last.status is not None and last.status < 300:

@@ -14,9 +14,9 @@ from recrawl.fetcher.allowance import Allowance
 from recrawl.fetcher.bodies import Bodies
 from recrawl.fetcher.crawl import Crawl
 from recrawl.fetcher.journal import open_journal
+from recrawl.fetcher.needs import Needs
 from recrawl.fetcher.summary import Summary
 from recrawl.fetcher.visits import IS_SOURCE, PlanFile, visits
-from recrawl.ingest.bodies import outdated
 from recrawl.settings import allowing_private
 from recrawl.storage.places import Place
 from recrawl.store import check_log
@@ -82,7 +82,7 @@ def fetch_plan(
             on_progress,
             plan.shared_hosts(),
             takedown.bars,
-            outdated(home.parts),
+            Needs.of(home, to_do["url"]),
         )
         asyncio.run(crawl.run(visits(to_do)))
     summary.warnings += [*summary.unmatched.warnings(settings.fetch), *summary.alike()]

@@ -55,7 +55,7 @@ class Summary:
                 seen[content] += 1
         if error and error.startswith("robots.txt"):
             self.outcomes["forbidden by robots.txt"] += 1
-        elif not error and status in (301, 308):
+        elif not error and (status in (301, 308) or last.get("refresh_url")):
             self.outcomes["moved"] += 1
         elif not error and (status == 304 or last.get("content_hash")):
             self.outcomes["not modified" if status == 304 else "downloaded"] += 1

@@ -10,19 +10,21 @@ import polars as pl
 
 from recrawl.content import selectors
 from recrawl.content.copies import is_logged_copy
-from recrawl.content.reading import Reading, RecordHash, read
+from recrawl.content.reading import Reading, RecordHash, Where, read
 from recrawl.settings import Settings
 from recrawl.store.parts import Parts
-from recrawl.tables import COPY_COLUMN, FETCH_INPUTS, RAW_BYTES, complete, schema_of
+from recrawl.tables import COPY_COLUMN, FETCH_INPUTS, OF_THE_BODY, POINTERS, RAW_BYTES, complete, schema_of
 from recrawl.transforms.content.schemas import READINGS
 from recrawl.transforms.history.pages import describe
 from recrawl.transforms.history.state import State, among
 from recrawl.transforms.history.urls import host, tokens
 from recrawl.transforms.schemas import FORMER_EXTRACTORS, KEY
+from recrawl.transforms.site.scope import Scope
 from recrawl.web.decoding import BadBodyError, gunzip
 
-_KEPT = ("content_hash", "extractor", "error", "fields", "former_hash")
-_READ = schema_of({"index": pl.UInt32, **dict.fromkeys((*_KEPT, COPY_COLUMN), pl.String)})
+_OF_THE_RECORD = ("content_hash", "extractor", "error", "fields")
+_KEPT = (*_OF_THE_RECORD, *POINTERS)
+_READ = schema_of({"index": pl.UInt32, **dict.fromkeys(_OF_THE_RECORD, pl.String), **OF_THE_BODY})
 _SAME_BODY = ["key", "fetched_at", "body_token"]
 _DIGESTS = {32: "md5", 40: "sha1", 64: "sha256"}  # by their lengths in hex
 
@@ -53,6 +55,10 @@ class BodyReader:
     @cached_property
     def _outdated(self) -> frozenset[str]:
         return outdated(self.record) if self.record else frozenset()
+
+    @cached_property
+    def _watched(self) -> Scope:
+        return Scope.watched(self.settings.sources)
 
     def with_copies(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Fetches with their `copy`, and with the hash of their body unless the log has its own."""
@@ -103,8 +109,9 @@ class BodyReader:
         if not is_ours and not _is_of_the_bytes(own, row["extractor"], body):
             # The user's hash is of the user's record, which may lie where no text does.
             copy = reading.copy and reading.copy._replace(named=True)
-            reading = Reading(RecordHash(own, f"logged:{row['extractor']}"), None, copy)
-        found = reading.columns(body, row["content_type"], former=is_ours and row["url"] in self._outdated)
+            reading = Reading(RecordHash(own, f"logged:{row['extractor']}"), None, copy, reading.pointers)
+        where = Where(row["url"], row["final_url"] or row["url"], self._watched)
+        found = reading.columns(body, row["content_type"], is_ours and row["url"] in self._outdated, where)
         logged = ("content_hash", "extractor") if own else ()
         return found | dict.fromkeys(logged) | {"index": row["index"], "fields": row["fields"] or found["fields"]}
 
@@ -116,7 +123,8 @@ class BodyReader:
             return Reading(RecordHash(None, RAW_BYTES, str(error)))
         if len(body) > limit:
             return Reading(RecordHash(None, RAW_BYTES, f"the body is larger than fetch.max_body ({limit:,} bytes)"))
-        return read(body, row["content_type"], row["url"], self.settings.fetch.fields_for(row["page_type"]))
+        rules = self.settings.fetch.fields_for(row["page_type"])
+        return read(body, row["content_type"], row["url"], rules, links=row["url"] in self._watched)
 
 
 def _is_of_the_bytes(content_hash: str, extractor: str | None, body: bytes | str) -> bool:

@@ -24,7 +24,7 @@ from recrawl.store.parts import Part, write_part
 from recrawl.tables import REJECTS, TIME_COLUMN, Batch
 from recrawl.transforms.history.fold import stored
 from recrawl.transforms.history.identity import INGEST
-from recrawl.transforms.schemas import ROW_BITS
+from recrawl.transforms.schemas import KEYED, ROW_BITS
 
 Write = Callable[[str, pl.DataFrame], object]
 
@@ -48,11 +48,9 @@ def store(entry: Ingested, batches: Iterable[Batch], gate: Gate, write: Write) -
             unchanged += int(batch.rows["unchanged"].sum())
         if batch.table == "fetches":
             batch = replace(batch, rows=gate.bodies.with_copies(batch.rows))
-        if batch.rows.height and (rows := gate.admit(batch.table, stored(batch, row_id))).height:
-            write(batch.table, rows)
-            if (readings := readings_of(batch.rows, rows)).height:
-                write("readings", readings)
-            entry.rows += rows.height * (batch.table != "reads")
+        if batch.rows.height and (rows := gate.admit(batch.table, numbered := stored(batch, row_id))).height:
+            _write(batch.table, rows, batch.rows.with_columns(numbered["row_id"]), gate, write)
+            entry.rows += rows.height * (batch.table in KEYED)
             if batch.table in TIME_COLUMN:
                 newest = max(newest, rows.select(pl.col(TIME_COLUMN[batch.table]).max()).item())
         row_id += batch.rows.height
@@ -63,6 +61,14 @@ def store(entry: Ingested, batches: Iterable[Batch], gate: Gate, write: Write) -
     return newest, unchanged
 
 
+def _write(table: str, rows: pl.DataFrame, given: pl.DataFrame, gate: Gate, write: Write) -> None:
+    """Some admitted rows, with the text and the links that were `given` beside them."""
+    rows, links = gate.links.take(rows, given)
+    for name, some in ((table, rows), ("readings", readings_of(given, rows)), ("links", gate.admit("links", links))):
+        if some.height:
+            write(name, some)
+
+
 def store_bundle(bundle: Bundle, entries: list[Ingested], gate: Gate, write: Write) -> list[datetime]:
     """The same for small logs that were read together, whose entries have numbers in a row."""
     first_id = (pl.col(FILE) + entries[0].number) * (1 << ROW_BITS)
@@ -70,9 +76,9 @@ def store_bundle(bundle: Bundle, entries: list[Ingested], gate: Gate, write: Wri
     read = gate.bodies.with_copies(bundle.rows)
     rows = gate.admit("fetches", stored(Batch("fetches", read), 0).with_columns(row_ids))
     rejects = gate.admit("rejects", bundle.rejects.with_columns(row_id=first_id).drop(FILE))
-    for table, some in (("fetches", rows), ("rejects", rejects), ("readings", readings_of(read, rows))):
-        if some.height:
-            write(table, some)
+    _write("fetches", rows, read.with_columns(row_ids), gate, write)
+    if rejects.height:
+        write("rejects", rejects)
     found = rows.group_by(INGEST).agg(pl.len(), pl.col("fetched_at").max()).rows_by_key("row_id", unique=True)
     rejected, times = rows_by_ingest(rejects.lazy()), []
     for entry, end in zip(entries, bundle.open_ends, strict=True):

@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime
+from functools import cache
 from pathlib import Path
 
 import polars as pl
@@ -13,6 +14,7 @@ from recrawl.errors import TransientError
 from recrawl.readers.files import LogFile
 from recrawl.runner import Runner
 from recrawl.sources.catalog import Known, expand, listing_pages, named
+from recrawl.state import aliases
 from recrawl.state.update import update
 from recrawl.storage.places import workroom
 from recrawl.store.home import Home
@@ -77,7 +79,7 @@ def thin_batches(home: Home, batches: Iterable[Batch]) -> Iterator[Batch]:
     waiting: list[Path] = []
     reads: list[pl.DataFrame] = []
     small: list[pl.DataFrame] = []  # a shop's many pages are written together
-    rows = 0
+    rows, kin = 0, cache(lambda: aliases.stored(home.parts))
     with workroom(home.scratch) as folder:
 
         def set_aside() -> None:
@@ -93,7 +95,7 @@ def thin_batches(home: Home, batches: Iterable[Batch]) -> Iterator[Batch]:
             elif batch.table != "signals":
                 yield batch
             else:
-                small.append(complete(batch.rows, KEYED_SIGNALS))
+                small.append(kin().respelt(complete(batch.rows, KEYED_SIGNALS), home.settings.rules))
                 if (rows := rows + batch.rows.height) >= ROWS_AT_ONCE // 10:
                     set_aside()
                     rows = 0

@@ -29,7 +29,7 @@ Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
 _NEVER_NULL = ("url", "fetched_at", "seen_at", "source")
 _FRACTIONS = ("value", "credits")
-_LINKS = ("final_url", "location", "fetch_url")
+_LINKS = ("final_url", "location", "fetch_url", "canonical_link", "refresh_url")
 _BOUNDS: dict[str, tuple[Any, Any]] = {
     "fetched_at": (EARLIEST, LATEST),
     "seen_at": (EARLIEST, LATEST),

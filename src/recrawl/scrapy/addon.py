@@ -85,7 +85,7 @@ class FollowPlan:
                 self._run.warn(warning)
         opens = pl.max_horizontal("not_before", datetime.now(UTC))
         for visit in visits(rows.filter(~IS_SOURCE).sort(opens, maintain_order=True)):
-            if options.parts or visit.url in self._run.outdated:  # a 304 says nothing of them, nor has any text
+            if options.parts or visit.url in self._run.needs.outdated:  # a 304 says nothing of them, nor has any text
                 visit = visit._replace(if_none_match=None, if_modified_since=None)
             name = options.callbacks.get(visit.page_type or "*") or options.callbacks.get("*")
             visit, meta = visit._replace(not_before=self._turn(visit)), options.render if visit.render else {}

@@ -17,6 +17,7 @@ from recrawl.scrapy import vendors
 from recrawl.scrapy.records import LONGEST_WAIT_SECONDS, PAGE
 from recrawl.scrapy.requests import VISIT, Waiting
 from recrawl.scrapy.run import Run
+from recrawl.tables import LINKS_COLUMN, POINTERS
 from recrawl.transforms.history.rules import page_type_of
 from recrawl.transforms.history.urls import canonical
 from recrawl.web.decoding import BadBodyError, decode
@@ -28,7 +29,7 @@ SOURCE = "_recrawl_source"
 _HOPS, _FRESH, _CONDITIONAL = "_recrawl_hops", "_recrawl_downloaded", "_recrawl_conditional"
 _VALIDATORS = ("If-None-Match", "If-Modified-Since")
 _OF_A_COPY = ("etag", "last_modified", "cache_control")
-_OF_A_RECORD = ("content_hash", "extractor", "fields", "error", "former_hash")
+_OF_A_RECORD = ("content_hash", "extractor", "fields", "error", *POINTERS, LINKS_COLUMN)
 
 
 @dataclass(frozen=True)
@@ -168,7 +169,7 @@ class FetchLog:
             replace(reply, body=b"") if unparsed else reply,
             conditional,
             self._fetch.fields_for(page_type),
-            run.outdated,
+            run.needs,
         )
         if led_to:
             rows[-1] |= {"final_url": led_to, **dict.fromkeys(_OF_A_COPY)}

@@ -12,6 +12,7 @@ from scrapy.crawler import Crawler
 from recrawl.checks import Check
 from recrawl.fetcher.journal import open_journal
 from recrawl.fetcher.log_rows import Row
+from recrawl.fetcher.needs import Needs
 from recrawl.fetcher.unmatched import Unmatched
 from recrawl.ingest.bodies import outdated
 from recrawl.scrapy.options import Options, ignored
@@ -19,6 +20,7 @@ from recrawl.scrapy.records import Records
 from recrawl.settings import Settings
 from recrawl.store import check_log
 from recrawl.store.home import Home
+from recrawl.transforms.site.scope import Scope
 
 log = logging.getLogger("recrawl")
 
@@ -32,7 +34,9 @@ class Run:
         self.options = Options.read(given, self.settings.fetch, home is not None)
         self.unmatched = Unmatched("RECRAWL_EXTRACT" if given.get("RECRAWL_EXTRACT") else "fetch.extract")
         self.records = Records(self.options, self.unmatched, self.write)
-        self.outdated = outdated(home.parts) if home and not self.options.fields else frozenset()
+        self.needs = Needs()
+        if home and not self.options.fields:
+            self.needs = Needs(outdated(home.parts), Scope.watched(home.settings.sources))
         self._warnings: list[str] = []
         self._downloads = self._charges = 0
         for warning in ignored(given, home is not None):

@@ -38,6 +38,8 @@ class Rule(Section):
     fetch_url: str | None = None
     exclude: bool | None = None
     credits: Price | None = None
+    ignore_parameters: Strings = ()
+    keep_parameters: Strings = ()
 
     @field_validator("match")
     @classmethod

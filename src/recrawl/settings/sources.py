@@ -12,6 +12,8 @@ from recrawl.settings.base import Duration, Location, Section
 from recrawl.settings.variables import VARIABLE, revealed, value_of, with_host
 
 _SHORTEST_SECRET = 5  # a shorter value, such as a language's code, is also a part of ordinary words
+_DATA_FILE = re.compile(r"(?i)\.(?:xml|rss|rdf|atom|json|txt|gz)$")
+_PAGE_FILE = re.compile(r"(?i)\.(?:\w?html?|php|aspx?|jsp)$")
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
@@ -30,6 +32,7 @@ class Source(Section):
     base_url: Text | None = None
     every: Duration | None = None
     in_plan: bool = False
+    follow_links: bool | None = None
     items: Text | None = None
     link: Text | None = None
     fields: Annotated[dict[str, Text], BeforeValidator(_named)] = Field(default_factory=dict)
@@ -73,7 +76,9 @@ class Source(Section):
             raise ValueError("only a listing can be the record: set items too")
         if self.is_numbered and self.next:
             raise ValueError("give either next, or {page} or {offset} in the URL, not both")
-        if self.in_plan and (self.is_local or self.is_site):
+        if self.follow_links and (self.is_local or self.match):
+            raise ValueError("follow_links needs the url of a site, or of a file on it")
+        if self.in_plan and (self.is_local or self.is_root):
             raise ValueError("in_plan needs the URL of the sitemap, feed or listing itself")
         return self
 
@@ -97,12 +102,26 @@ class Source(Section):
         return "://" not in self.written
 
     @property
-    def is_site(self) -> bool:
-        """Whether it stands for the sitemaps that a site's robots.txt names."""
-        if self.is_local or self.items or self.next or self.match:
-            return False
+    def is_root(self) -> bool:
+        return self._is_bare and urlsplit(self.written).path in ("", "/", "/robots.txt")
+
+    @property
+    def may_be_site(self) -> bool:
+        """Whether it may be a site's address. Under a path, only its content tells it from a feed or a listing."""
+        own_file = self.in_plan or _DATA_FILE.search(self.written) or VARIABLE.search(self.written)
+        return self.is_root or (self._is_bare and not own_file)
+
+    @property
+    def _is_bare(self) -> bool:
+        listing = self.items or self.next or self.match or self.is_numbered
+        return not (self.is_local or listing or urlsplit(self.written).query)
+
+    @property
+    def folder(self) -> str:
+        """The address under which its site lies, with a final slash."""
         parts = urlsplit(self.written)
-        return parts.path in ("", "/", "/robots.txt") and not parts.query
+        path = parts.path.rpartition("/")[0] if _PAGE_FILE.search(parts.path) or not self.may_be_site else parts.path
+        return f"{parts.scheme}://{parts.netloc}{'' if self.is_root else path.rstrip('/')}/"
 
     @property
     def is_numbered(self) -> bool:

@@ -18,6 +18,7 @@ from recrawl.sources.document import Document, document
 from recrawl.transforms.history.urls import canonical
 from recrawl.web.nesting import MAX_HTML_DEPTH, too_deep
 
+NO_ITEMS = "an HTML page with no JSON-LD item list; for a listing, set items"
 MAX_ITEMS = 100_000
 MAX_HTML_TAGS = 1_000_000
 MAX_SELECT_SECONDS = 10  # items within items are each read whole
@@ -43,7 +44,7 @@ def read_html(data: bytes, base_url: str | None, source: Source) -> Document:
         base_url = canonical(base, base_url) or base_url
     if source.items is None:
         if not (items := list(_linked_items(page))) and not source.is_numbered:
-            return Document("unknown", problem="an HTML page with no JSON-LD item list; for a listing, set items")
+            return Document("unknown", problem=NO_ITEMS)
     else:
         # Scripts are no part of an item's text, and hold tokens, but a field may ask for one.
         wanted = any("script" in re.findall(r"[\w.#-]+", selector) for selector in source.fields.values())

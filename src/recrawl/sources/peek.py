@@ -12,7 +12,6 @@ from recrawl.settings import Settings
 from recrawl.settings.sources import Source
 from recrawl.sources.document import MAX_BYTES, Document, document
 from recrawl.sources.parse import parse, parse_file
-from recrawl.sources.remote import site_sitemaps
 from recrawl.web.client import Client
 
 
@@ -32,10 +31,10 @@ def peek(source: Source, settings: Settings) -> Document:
 
 async def _download(source: Source, settings: Settings) -> Document:
     async with Client(settings.http, settings.for_host) as client:
-        if source.is_site:
-            sitemaps, reply = await site_sitemaps(client, source.page_url())
+        if source.is_root:
+            sitemaps, reply = await client.sitemaps(source.page_url())
             if not reply.error:
-                return document("robots", sitemaps, None)
+                return document("robots", sitemaps or [f"{source.folder}sitemap.xml"], None)
         elif (reply := await client.get(source.page_url(), max_bytes=MAX_BYTES)).ok:
             return parse(reply.body, source.base() or reply.url, source, reply.content_type)
     if reply.failure in ("too_large", "body"):

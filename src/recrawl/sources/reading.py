@@ -18,8 +18,8 @@ from recrawl.sources.document import INDEXES, Document
 from recrawl.sources.paging import is_sibling, listing_of, place_of, regex_of
 from recrawl.storage.places import Place
 from recrawl.tables import READS, TIME, Batch
-from recrawl.transforms.history.thinning import FEEDS
-from recrawl.transforms.history.urls import canonical
+from recrawl.transforms.history.thinning import FEEDS, UNMAPPED
+from recrawl.transforms.history.urls import canonical, identify
 
 MAX_DEPTH = 5  # of indexes within indexes. The protocol allows one, and real sites have two or three.
 USUAL_SHARE = 0.9  # a field that so many of a listing's items had cannot vanish unless its selector has broken
@@ -50,6 +50,11 @@ class Reading:
         self._kinds: list[str] = []
         self._filled: Counter[str] = Counter()
         self.entries = 0
+        # Of a site:
+        self.address: str | None = None
+        self.links: dict[str, bool] = {}  # of the page there, if this read looked at it, and whether each is in a menu
+        self.found: str | None = None  # what that look found, in words
+        self._listed = self._unmapped = False
         # Of a page that a pattern matched:
         self.keys: list[int] = []
         self.next_page: str | None = None  # the link to the page after it, which is a source of its own
@@ -58,6 +63,8 @@ class Reading:
     @property
     def kind(self) -> str:
         """The format of the source's root, or of its feeds if it holds nothing else."""
+        if self._unmapped:
+            return UNMAPPED
         lists = [kind for kind in self._kinds if kind not in INDEXES]
         if lists and all(kind in FEEDS for kind in lists):
             return lists[0]
@@ -107,6 +114,7 @@ class Reading:
             self._parts.append(self.paths[-1])
             self.entries += len(document.entries)
             self._filled.update(document.filled)
+            self._listed |= document.kind not in FEEDS
 
     def to_follow(self, index: Document) -> pl.DataFrame:
         """An index's children, less those that a pattern fits. The read lists those, as it would pages."""
@@ -119,11 +127,27 @@ class Reading:
 
     def close(self) -> None:
         """Judge the read as a whole. A source that shows nothing is broken, not empty."""
+        if self.address and (self.links or self._kinds[1:] or not self.problems):
+            self._settle_site()
         if self.entries:
             self._check_fields()
         elif not self.problems and self.kind not in FEEDS:
             items = self.source.items
             self.problems.append(f"items ({items}) matches nothing" if items else "it lists no URL")
+
+    def _settle_site(self) -> None:
+        """A site that has had a sitemap is without one only when that is gone, and not while it is broken or empty."""
+        outline = self.cache.load_outline()
+        broken = self.problems or any(kind not in (*INDEXES, *FEEDS) for kind in self._kinds)
+        mapped = bool(self._listed or self.apart or (outline.mapped and broken))
+        self._unmapped = not mapped
+        if mapped != outline.mapped:
+            self.cache.save_outline(replace(outline, mapped=mapped))
+        if self.found:
+            follows = self._unmapped if self.source.follow_links is None else self.source.follow_links
+            self.found += ". Its links are followed" if follows else ""
+        if self._unmapped and self.source.follow_links is False and not self.entries:
+            self.problems.append("it has no sitemap, and follow_links is false")
 
     def end(self, problem: str | None = None) -> None:
         """Close a page that shows nothing. With no problem, it is empty or lies past the end of its listing."""
@@ -135,8 +159,16 @@ class Reading:
         for entries in chain((pl.read_parquet(part.read_bytes()) for part in self._parts), self.apart):
             keys.append(entries["key"])
             yield Batch("signals", _signals(entries, self.source, read_at))
+        if self.links and self.source.follow_links is not False:
+            links = identify(pl.Series(list(self.links))).with_columns(in_menu=pl.Series(list(self.links.values())))
+            yield Batch("links", links.with_columns(seen_at=pl.lit(read_at, TIME)))
         read = {"source": self.source.url, "read_at": read_at, "kind": self.kind, "complete": not self.problems}
-        counts = {"entries": keys.n_unique(), "unchanged": 0, "requests": self.requests, "bytes": self.bytes}
+        counts = {
+            "entries": keys.n_unique() or int(self._unmapped),
+            "unchanged": 0,
+            "requests": self.requests,
+            "bytes": self.bytes,
+        }
         yield Batch("reads", pl.DataFrame([{**read, **counts, "error": self.error, "files": self.files}], schema=READS))
 
     def _check_fields(self) -> None:

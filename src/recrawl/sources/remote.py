@@ -8,16 +8,19 @@ from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
-from recrawl.sources.cache import Copy
+from recrawl.sources import survey
+from recrawl.sources.cache import Copy, Outline
 from recrawl.sources.document import INDEXES, MAX_BYTES, Document
 from recrawl.sources.document import document as document_of
+from recrawl.sources.listings import NO_ITEMS
 from recrawl.sources.paging import place_of
 from recrawl.sources.parse import parse
 from recrawl.sources.reading import MAX_DEPTH, LimitError, Reading
 from recrawl.sources.stamps import Stamps
 from recrawl.transforms.history.thinning import FEEDS
 from recrawl.transforms.history.urls import canonical
-from recrawl.web.client import Client, host_of, origin_of
+from recrawl.transforms.site.scope import Scope
+from recrawl.web.client import Client, host_of
 from recrawl.web.headers import conditions
 from recrawl.web.reply import Reply
 
@@ -38,6 +41,8 @@ class Walk:
         self._hosts = set(hosts)
         self._asked: set[str] = set()
         self._found: set[str] = set()
+        self._at_hand: dict[str, Copy] = {}  # what a survey has just opened
+        self._last_reply = Reply("")
         self._failures = 0
         self._missed = reading.cache.load_outline().missed
         self._stamps, self._force = Stamps(reading.cache), force
@@ -59,14 +64,14 @@ class Walk:
 
     async def _from_the_root(self) -> None:
         url = canonical(self._source.page_url()) or self._source.url
-        if self._source.is_site:
-            sitemaps, reply = await site_sitemaps(self._client, url)
-            self._charge(reply)
-            self._reading.add(self._source.url, Document("robots", problem=reply.error))
-            await self._sitemaps(document_of("robots", sitemaps, url), depth=0)
+        if self._source.is_root or self._reading.cache.load_outline().surveyed_at:
+            await self._site(url)
             return
         self._reading.expect(1)
         root = await self._open(url, named=True)
+        if self._source.may_be_site and root.dead and root.document.problem == NO_ITEMS:
+            await self._site(url, self._last_reply)
+            return
         if self._source.match and root.url != url and place_of(url)[1] > max(place_of(root.url)[1], 1):
             root = Copy(Document("listing", problem=f"redirects to {root.url}", final=True), url)
         self._reading.add(url, root.document)
@@ -74,6 +79,43 @@ class Walk:
             await self._sitemaps(root.document, depth=1)
         elif root.document.kind == "listing" and root.document.complete and len(root.document.entries):
             await (self._numbered_pages(root) if self._source.is_numbered else self._linked_pages(root))
+
+    async def _site(self, url: str, page: Reply | None = None) -> None:
+        """Read the sitemaps that robots.txt names, and those and the feeds that a look at the address has found."""
+        reading, outline = self._reading, self._reading.cache.load_outline()
+        url, due = url.removesuffix("robots.txt"), self._force or survey.is_due(outline.surveyed_at)
+        reading.address, named = url, list[str]()
+        self._hosts.add(host_of(url))
+        if due or outline.named or outline.files:
+            named, reply = await self._client.sitemaps(url)
+            reading.add(self._source.url, Document("robots", problem=self._charge(reply).error))
+            if reply.error:
+                return
+        if due or (outline.named and not named):
+            outline = await self._survey(url, page or self._charge(await self._client.get(url)), named, outline)
+            reading.cache.save_outline(outline)
+        await self._sitemaps(document_of("robots", [*named, *outline.files], url), depth=0)
+
+    async def _survey(self, url: str, page: Reply, named: list[str], outline: Outline) -> Outline:
+        """A file that could not be asked for may still be there, so the survey is then made again at the next read."""
+        found, sitemaps, feeds = survey.survey(self._source, url, page, named), list[str](), list[str]()
+        self._reading.links, settled = found.links, not _is_unsure(page)
+        if found.warning:
+            self._reading.warn(url, found.warning)
+        for each in (*found.sitemaps, *found.feeds):
+            if (sitemaps and each in found.sitemaps) or not self._may_ask(each):
+                continue
+            copy = await self._open(each, remember_feed=True)
+            self._asked.discard(each)
+            self._found.discard(copy.url)
+            unsure = _is_unsure(self._last_reply)
+            settled &= not unsure
+            if unsure or (copy.document.kind != "listing" and copy.document.entries.height):
+                self._at_hand[each] = copy
+                (feeds if each in found.feeds else sitemaps).append(each)
+        self._reading.found = survey.in_words([*named, *sitemaps], feeds)
+        surveyed_at = datetime.now(UTC) if settled else datetime.fromtimestamp(0, UTC)
+        return replace(outline, surveyed_at=surveyed_at.isoformat(), files=(*sitemaps, *feeds), named=bool(named))
 
     async def _sitemaps(self, index: Document, depth: int) -> None:
         queue = deque(self._children(index, depth))
@@ -175,16 +217,22 @@ class Walk:
         if self._failures >= MAX_FAILURES:
             raise LimitError(f"gave up after {MAX_FAILURES} files in a row had failed")
         self._asked.add(url)
+        if url in self._at_hand:
+            self._found.add(self._at_hand[url].url)
+            return self._at_hand.pop(url)
         if not named and not self._may_ask(url):
             problem = f"not asked for, since it is on another site; name {host_of(url)} under [hosts] to allow it"
             return Copy(Document("unknown", problem=problem), url)
         cached = cached or self._reading.cache.load(url)
         never_listed = cached is None or cached.document.entries.is_empty()
         reply, sent = await self._ask(url, cached)
+        self._last_reply = reply
         if reply.status == 304 and cached is not None and sent:
             copy = cached
         elif reply.ok:
             document = await asyncio.to_thread(parse, reply.body, reply.url, self._source, reply.content_type)
+            if self._reading.address and not self._source.is_root and document.kind not in INDEXES:
+                document = replace(document, entries=document.entries.filter(Scope.under([self._source]).covers))
             if remember_feed and cached is not None and document.kind in FEEDS:
                 document = _with_older_entries(document, cached.document)
             lasting = all(hop.status in (301, 308) for hop in reply.redirects) and _same_site(reply.url, host_of(url))
@@ -223,10 +271,9 @@ class Walk:
         return reply
 
 
-async def site_sitemaps(client: Client, url: str) -> tuple[list[str], Reply]:
-    """The sitemaps that a site's robots.txt names, or else the one at the usual place."""
-    sitemaps, reply = await client.sitemaps(url)
-    return sitemaps if sitemaps or reply.error else [f"{origin_of(canonical(url) or url)}/sitemap.xml"], reply
+def _is_unsure(reply: Reply) -> bool:
+    """Whether it leaves open what is at its URL."""
+    return reply.failure != "forbidden" and (reply.status is None or reply.status == 429 or reply.status >= 500)
 
 
 def _is_recent(copy: Copy) -> bool:

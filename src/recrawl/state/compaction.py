@@ -19,7 +19,7 @@ GROWING: tuple[str, ...] = (
     "checkpoint_activity",
     "checkpoint_findings",
 )
-GROWING += ("activity", "repeats", "outcomes", "blocks", "copies", "steps", "votes")
+GROWING += ("activity", "repeats", "outcomes", "blocks", "copies", "steps", "votes", "lent")
 SMALL_ROWS, MERGED_ROWS, TOLERATED_PARTS = 250_000, 750_000, 16
 
 

@@ -26,14 +26,14 @@ def catch_up(change: Change, runner: Runner, anew: bool) -> None:
     if not (change.parts.of("readings", *KEPT) or (anew and change.parts.of(*LEARNED))):
         return
     texts.take_in(change, runner)
-    edited = pl.concat([pl.Series("key", [], pl.UInt64), *change.edited]).unique()
+    edited = change.edited_keys
     if anew or len(edited):
         texts.prune(change, runner, None if anew else edited)
     if anew:
         change.swap(change.parts.of(*LEARNED))
     before = change.parts
     known = pl.concat(before.scan(table).select("key") for table in ("copies", "spans")).unique().collect()
-    new = before.only(change.new).as_stored("fetches").filter(among(known["key"])).select("key", since="fetched_at")
+    new = before.only(change.new).with_lent().filter(among(known["key"])).select("key", since="fetched_at")
     due = pl.concat([known.filter(among(edited) | anew).with_columns(since=EVER), new.collect()]).group_by("key").min()
     if due.height:
         learning.learn(_HomeStore(change, runner), due)
@@ -50,7 +50,14 @@ def _only_in(these: Parts, others: Parts) -> pl.LazyFrame:
 
 
 def scanning(parts: Parts, keys: Keys) -> Scan:
-    return lambda table: parts.as_stored(table, ALL_KEYS if table == "lessons" else keys)
+    def scan(table: str) -> pl.LazyFrame:
+        return (
+            parts.with_lent(keys)
+            if table == "fetches"
+            else parts.as_stored(table, ALL_KEYS if table == "lessons" else keys)
+        )
+
+    return scan
 
 
 class _HomeStore:
@@ -60,7 +67,7 @@ class _HomeStore:
         self._change, self._runner, self._shards = change, runner, texts.shards(change)
 
     def _parts(self) -> Parts:
-        return self._change.parts.only(self._change.parts.of("fetches", *KEPT, *LEARNED))
+        return self._change.parts.only(self._change.parts.of("fetches", "lent", *KEPT, *LEARNED))
 
     def over(self, name: str, work: Callable[[Scan], T]) -> list[T]:
         return self._runner.over_shards(name, partial(_on_shard, self._parts(), work), self._shards)

@@ -18,9 +18,10 @@ from recrawl.state import verdicts
 from recrawl.store.home import Change
 from recrawl.store.parts import Keys, Part, Parts, write_part
 from recrawl.store.tables import CHECKPOINT
-from recrawl.tables import complete
+from recrawl.tables import TIME, complete
 from recrawl.transforms.content.diffs import with_diffs
-from recrawl.transforms.feed import dropped, events, listings
+from recrawl.transforms.feed import events, imposed, listings
+from recrawl.transforms.history import rules
 from recrawl.transforms.history.facts import leading
 from recrawl.transforms.history.fold import distinct_reads
 from recrawl.transforms.history.state import among, by_key, merged
@@ -29,9 +30,9 @@ from recrawl.transforms.hosts import dropouts
 from recrawl.transforms.hosts.verdicts import Verdicts, of_findings
 from recrawl.transforms.replay import replay
 from recrawl.transforms.runs import Runs, places
-from recrawl.transforms.schemas import ANSWERS, FEED, OUTCOMES, TRAIL
+from recrawl.transforms.schemas import FEED, OUTCOMES, TOLD, TRAIL
 
-_READ = ("trail", "findings", "urls", "fetches", "signals", "changes", "steps", *CHECKPOINT)
+_READ = ("trail", "findings", "urls", "fetches", "signals", "changes", "steps", "aliases", "lent", *CHECKPOINT)
 _NEVER = datetime.min.replace(tzinfo=UTC)
 
 
@@ -100,6 +101,8 @@ def _judge(job: _Job, keys: Keys) -> list[Part]:
     col, parts = pl.col, job.parts
     trail, fresh = (parts.scan(table, keys).collect() for table in ("trail", "findings"))
     affected = verdicts.affected(parts, keys, job.changed) if job.changed else fresh["key"].clear()
+    urls, states, said = _imposed(job, keys)
+    affected = pl.concat([affected, imposed.unmuted(states, said)]) if said.height else affected
     shown = _listed(job, keys, pl.concat([fresh["key"], affected]))
     items = affected.clear() if shown is None else shown["key"].unique()
     if job.changed:
@@ -110,7 +113,7 @@ def _judge(job: _Job, keys: Keys) -> list[Part]:
     )
     runs = Runs(rows["key"])
     rows = rows.filter(runs.after(runs.last_of(rows["outcome"].is_null().to_numpy()) - 1))
-    is_answer = col("outcome").is_in(ANSWERS).fill_null(False)
+    is_answer = col("outcome").is_in(TOLD).fill_null(False)
     answers, others = rows.filter(is_answer), rows.filter(~is_answer)
 
     if shown is not None:
@@ -122,10 +125,11 @@ def _judge(job: _Job, keys: Keys) -> list[Part]:
     marks = others.filter(col("outcome").is_null())
     revised = among(marks["key"]) if job.changed else pl.lit(True)
     told = parts.scan("changes", keys).filter(revised if marks.height or not job.changed else pl.lit(False))
-    told = told.filter(col("dropped").is_null())
+    heard = ~among(imposed.muted(states))
+    found, told = found.filter(heard), told.filter(heard, col("imposed").is_null())
     found = pl.concat([found.filter(~revised), events.amendments(told.collect().sort("seq"), found.filter(revised))])
-    if job.complete.height or not job.changed:
-        found = _with_drops(job, keys, found)
+    if urls.height:
+        found = imposed.with_imposed(found, said, states, urls)
 
     proved = (answers.filter("fresh").with_columns(outcome="proved"), others)
     outcomes = [marks.with_columns(seen_at=job.newest), *(each.drop_nulls("row_id") for each in proved)]
@@ -138,14 +142,22 @@ def _judge(job: _Job, keys: Keys) -> list[Part]:
     return [write_part(parts.root, table, by_key(rows)) for table, rows in tables.items() if rows.height]
 
 
-def _with_drops(job: _Job, keys: Keys, found: pl.DataFrame) -> pl.DataFrame:
-    col, feed = pl.col, job.parts.scan("changes", keys)
-    urls = job.parts.scan("urls", keys).join(job.complete.lazy(), on="host", how="left")
-    urls = urls.select("key", "visited_at", "last_fetched_at", dropped_at=dropouts.dropped_at(job.settings.cycle))
-    ever_dropped = feed.filter("dropped").select("key").collect()["key"]
-    wanted = urls.filter(col("dropped_at").is_not_null() | among(ever_dropped)).collect()
-    last = feed.filter(among(wanted["key"])).filter(col("seq") == col("seq").max().over("key"))
-    return dropped.with_drops(found, last.collect(), wanted)
+def _imposed(job: _Job, keys: Keys) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+    """The URLs that have or ever had an imposed state, those states, and what the feed has said of these URLs."""
+    col, parts = pl.col, job.parts
+    excluding = [rule for rule in job.settings.rules if rule.exclude is not None]
+    feed = parts.only(part for part in parts.of("changes") if "imposed" not in part.blank).scan("changes", keys)
+    ever = feed.filter("imposed").select("key").collect()["key"]
+    aliases = parts.scan("aliases", keys).filter(~col("apart")).select("key", "moved_to")
+    known = parts.scan("urls", keys).select("key", "url", "host", "visited_at", "last_fetched_at")
+    known = known if len(ever) or excluding or job.complete.height or parts.of("aliases") else known.clear()
+    urls = known.join(job.complete.lazy(), on="host", how="left").join(aliases, on="key", how="left").collect()
+    excluded = rules.ruled(urls["url"], excluding).get("exclude", pl.lit(False))
+    urls = urls.with_columns(excluded=excluded, dropped_at=dropouts.dropped_at(job.settings.cycle))
+    states = imposed.states(urls, pl.lit(job.newest, TIME))
+    urls = urls.filter(among(pl.concat([ever, states["key"]])))
+    said = parts.scan("changes", keys).filter(among(urls["key"]) if urls.height else pl.lit(False))
+    return urls, states, said.collect().sort("seq")
 
 
 def _listed(job: _Job, keys: Keys, fetched: pl.Series) -> pl.DataFrame | None:
@@ -168,7 +180,7 @@ def _replayed(job: _Job, keys: Keys, wanted: pl.Series) -> list[pl.DataFrame]:
     if wanted.is_empty():
         return []
     record, room = (
-        job.parts.only(job.parts.of("fetches", "steps", *CHECKPOINT)),
+        job.parts.only(job.parts.of("fetches", "lent", "steps", *CHECKPOINT)),
         at_once(job.settings.compute, BYTES_A_ROW),
     )
     sizes = job.parts.scan("urls", keys).filter(among(wanted)).select("key", "fetches").collect()

@@ -14,7 +14,7 @@ from recrawl.store.parts import Keys, Part, Parts, write_part
 from recrawl.transforms.history.identity import ORIGIN, day_checksums
 from recrawl.transforms.history.state import add_up
 from recrawl.transforms.replay import onto
-from recrawl.transforms.schemas import ANSWERS, DROPPED
+from recrawl.transforms.schemas import DROPPED, TOLD
 
 _REWRITTEN = ("checkpoint_urls", "checkpoint_versions", "dropped")
 
@@ -33,10 +33,10 @@ def expire(home: Home, runner: Runner) -> None:
         old = parts.only(part for part in parts.parts if part.first_at and part.first_at < until)
         if not old.of("fetches"):
             return
-        _move_checkpoint(change, old.of("fetches"), until, runner)
+        _move_checkpoint(change, old.of("fetches", "lent"), until, runner)
         texts.expire(change, until, runner)
         # Derived tables that are damaged are about to be made anew.
-        for part in old.of("fetches", *(("repeats", "outcomes") if parts.are_sound() else ())):
+        for part in old.of("fetches", *(("repeats", "outcomes", "lent") if parts.are_sound() else ())):
             change.rewrite(part, parts.only([part]).as_stored(part.table, since=until).collect())
         if change.parts.of("copies"):
             texts.prune(change, runner)
@@ -61,13 +61,13 @@ def _sum_up(
     parts: Parts, until: datetime, oldest_plan: datetime, settings: Settings, keys: Keys
 ) -> tuple[list[Part], pl.DataFrame, pl.DataFrame]:
     time = pl.col("fetched_at")
-    fetches = parts.by_key("fetches", keys).filter(time < until)
-    folded = onto(parts.checkpoint(keys), {"fetches": fetches}, parts, settings)
+    fetches, lent = (parts.by_key(table, keys).filter(time < until) for table in ("fetches", "lent"))
+    folded = onto(parts.checkpoint(keys), {"fetches": fetches, "lent": lent}, parts, settings)
     dropped = pl.concat([parts.scan("dropped", keys).collect(), fetches.select(DROPPED.names())])
     tables = {
         "checkpoint_urls": folded.state.urls,
         "checkpoint_versions": folded.state.versions,
-        "checkpoint_findings": folded.findings().filter(pl.col("outcome").is_in(ANSWERS)).drop("row_id"),
+        "checkpoint_findings": folded.findings().filter(pl.col("outcome").is_in(TOLD)).drop("row_id"),
         "dropped": dropped.filter((time >= oldest_plan) | (time == time.max().over("key"))),
     }
     written = [write_part(parts.root, table, rows) for table, rows in tables.items() if rows.height]

@@ -8,8 +8,9 @@ from recrawl.runner import Runner
 from recrawl.settings import Settings
 from recrawl.store.parts import Keys, Parts
 from recrawl.transforms.history.followup import awaited
-from recrawl.transforms.history.pages import describe
+from recrawl.transforms.history.state import Scan
 from recrawl.transforms.pipeline import Shard
+from recrawl.transforms.site.outline import Outline
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -18,9 +19,11 @@ T = TypeVar("T")
 class HomeShards:
     """`parts` are the state, and the earlier plans that bear on this one."""
 
-    def __init__(self, parts: Parts, keys: list[Keys], settings: Settings, runner: Runner) -> None:
+    def __init__(
+        self, parts: Parts, keys: list[Keys], settings: Settings, runner: Runner, outline: Outline | None = None
+    ) -> None:
         self.count, self._keys, self._runner = len(keys), keys, runner
-        self._load = partial(_load, parts, settings, {} if runner.can_keep(self.count) else None)
+        self._load = partial(_load, parts, settings, outline or Outline(), {} if runner.can_keep(self.count) else None)
 
     def map(self, name: str, work: Callable[[Shard], T], /) -> list[T]:
         return self._runner.over_shards(name, partial(_work_on, self._load, work), self._keys)
@@ -29,17 +32,26 @@ class HomeShards:
         return self._runner.step(name, work, *args, **kwargs)
 
 
+def over(state: Parts, shards: list[Keys], runner: Runner, name: str, work: Callable[[Scan], T]) -> list[T]:
+    """Do work that reads only some tables and columns of each shard."""
+    return runner.over_shards(name, partial(_scanning, state, work), shards)
+
+
+def _scanning(state: Parts, work: Callable[[Scan], T], keys: Keys) -> T:
+    return work(partial(state.scan, keys=keys))
+
+
 def _work_on(load: Callable[[Keys], Shard], work: Callable[[Shard], T], keys: Keys) -> T:
     return work(load(keys))
 
 
-def _load(parts: Parts, settings: Settings, kept: dict[Keys, Shard] | None, keys: Keys) -> Shard:
+def _load(parts: Parts, settings: Settings, outline: Outline, kept: dict[Keys, Shard] | None, keys: Keys) -> Shard:
     """Shards are `kept` from one pass to the next, where there is room."""
     if kept and keys in kept:
         return kept[keys]
     state = parts.state(keys)
     planned = awaited(parts.scan("planned", keys), settings.lease).collect()
-    shard = Shard(state, describe(state, settings), planned, keys)
+    shard = Shard.of(state, planned, keys, outline, settings)
     if kept is not None:
         kept[keys] = shard
     return shard

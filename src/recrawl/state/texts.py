@@ -16,7 +16,7 @@ from recrawl.transforms.content.blocks import COPY, OUTER
 from recrawl.transforms.history.state import among
 
 _BLOCK = ["key", "number"]
-_BLOCKS_A_READING = 200
+BLOCKS_A_READING = 200
 _NO_TEXT = pl.lit(None, pl.String)
 
 
@@ -24,7 +24,7 @@ def shards(change: Change) -> list[Keys]:
     """So many that each one's blocks, and its fetches' few columns, fit in memory."""
     parts = change.parts
     fetches = parts.only(part for part in parts.of("fetches") if "copy" not in part.blank).count("fetches")
-    rows = parts.count("blocks", "steps") + fetches // 4 + _BLOCKS_A_READING * parts.count("readings")
+    rows = parts.count("blocks", "steps") + fetches // 4 + BLOCKS_A_READING * parts.count("readings")
     return ranges(change.settings.compute, rows)
 
 
@@ -71,8 +71,11 @@ def prune(change: Change, runner: Runner, edited: pl.Series | None = None) -> No
 def _unused(parts: Parts, edited: pl.Series | None, keys: Keys) -> tuple[pl.DataFrame, pl.DataFrame]:
     """A copy goes too if some of its blocks were lost. What retention has left of the template stays."""
     fetches, past, copies, held = (
-        parts.as_stored(table, keys).filter(pl.lit(True) if edited is None else among(edited))
-        for table in ("fetches", "checkpoint_sightings", "copies", "blocks")
+        rows.filter(pl.lit(True) if edited is None else among(edited))
+        for rows in (
+            parts.with_lent(keys),
+            *(parts.as_stored(each, keys) for each in ("checkpoint_sightings", "copies", "blocks")),
+        )
     )
     used = copies.join(pl.concat([fetches.select(COPY), past.select(COPY)]), on=COPY, how="semi")
     members = used.select(*COPY, number="numbers").explode("number").collect().lazy()
@@ -108,7 +111,7 @@ def expire(change: Change, until: datetime, runner: Runner) -> None:
 def _expire(parts: Parts, until: datetime, keys: Keys) -> tuple[list[Part], pl.DataFrame, pl.DataFrame, pl.DataFrame]:
     """The checkpoint, the steps that it lacks, and the copies and blocks whose text is no longer needed."""
     time, on = pl.col("fetched_at"), ["key", "fetched_at"]
-    copies, fetches = parts.scan("copies", keys), parts.as_stored("fetches", keys)
+    copies, fetches = parts.scan("copies", keys), parts.with_lent(keys)
     old = fetches.filter(time < until, among(copies.select("key").collect()["key"]))
     steps = (
         parts.scan("steps", keys)

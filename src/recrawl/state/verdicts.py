@@ -1,14 +1,12 @@
 """Keep the verdicts on a home's hosts, and say which URLs a new one bears on."""
 
-from collections.abc import Callable
 from datetime import datetime
 from functools import partial
-from typing import Any
 
 import polars as pl
 
 from recrawl.runner import Runner
-from recrawl.state import activity
+from recrawl.state import activity, shards
 from recrawl.store.home import Change
 from recrawl.store.parts import Keys, Parts
 from recrawl.transforms.cycle import Cycle
@@ -16,7 +14,7 @@ from recrawl.transforms.history.state import among
 from recrawl.transforms.history.urls import tokens
 from recrawl.transforms.hosts import verdicts
 from recrawl.transforms.hosts.activity import Activity
-from recrawl.transforms.hosts.verdicts import Scan, Verdicts
+from recrawl.transforms.hosts.verdicts import Verdicts
 
 
 def stored(parts: Parts) -> Verdicts:
@@ -27,19 +25,12 @@ def find(change: Change, recent: Activity, until: datetime, runner: Runner) -> N
     """As at the newest fetch up to a time."""
     parts, manifest, settings = change.parts, change.manifest, change.settings
     state = parts.only(parts.of("urls", "versions", "recent_signals"))
-
-    def over(name: str, work: Callable[[Scan], Any]) -> list[Any]:
-        return runner.over_shards(name, partial(_on_shard, state, work), manifest.shard_keys)
-
+    over = partial(shards.over, state, manifest.shard_keys, runner)
     manifest.judged_at = parts.newest_fetch_at(until)
     cycle, ever = Cycle(manifest.judged_at or until, settings.cycle), activity.between(parts, runner)
     change.replace(
         "verdicts", verdicts.find(over, parts.count("urls"), recent, ever, stored(parts), settings, cycle).rows()
     )
-
-
-def _on_shard(state: Parts, work: Callable[[Scan], Any], keys: Keys) -> Any:
-    return work(partial(state.scan, keys=keys))
 
 
 def difference(earlier: Verdicts, now: Verdicts, told_until: datetime) -> Verdicts:
@@ -62,9 +53,8 @@ def affected(parts: Parts, keys: Keys, changed: Verdicts) -> pl.Series:
         wanted = on_hosts(verdicts).select("key").collect()["key"]
         content = col("content_hash").map_batches(tokens, pl.UInt64, is_elementwise=True)
         past = parts.scan("checkpoint_findings", keys).select("key", "content", status="answer")
-        rows = pl.concat(
-            [past, parts.as_stored("fetches", keys, since).select("key", content=content, status="status")]
-        )
+        status = pl.when(col("refresh_url").is_null()).then("status").otherwise(301)
+        rows = pl.concat([past, parts.with_lent(keys, since).select("key", content=content, status=status)])
         return rows.filter(test, among(wanted)).select("key").collect()["key"]
 
     for (hint,), ruled in rulings.group_by("hint"):

@@ -112,6 +112,9 @@ def _scored(
     if score is None:
         if _one(parts.scan("urls", keys)) is None:
             raise RecrawlError(f"{url} is not known to this home; `www.`, the scheme and a final slash all matter")
+        if _one(parts.scan("links", keys)) and manifest.last_plan:
+            verdict = "Not scored: only a link names it. The next plan has it if its source's links are followed."
+            return Explanation(url, verdict, {}, tables)
         if until:
             return Explanation(url, f"Not known yet at {until:%F %R} UTC.", {}, tables)
         return Explanation(

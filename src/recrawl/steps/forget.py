@@ -41,7 +41,7 @@ def forget(home: Home, files: Sequence[str], span: Span, table: Table | None, ru
         numbers, before = {each.number for each in entries}, change.parts
         held = Counter({each.number: each.rows for each in entries})
         _from_the_checkpoint(change, entries, span, bool(files))
-        tables = ["fetches", "reads", "signals", *([] if any(span) else ["pages", "rejects"])]
+        tables = ["fetches", "reads", "signals", "links", *([] if any(span) else ["pages", "rejects"])]
         removed = {name: edits.remove(change, name, numbers, edits.during(name, span)) for name in tables}
         edits.restore_signals(change, removed["signals"])
         edits.write_off_reads(change, reads := removed["reads"].collect())

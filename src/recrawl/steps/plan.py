@@ -17,7 +17,7 @@ from recrawl.settings import Settings
 from recrawl.settings.planning import Policy
 from recrawl.sources.catalog import Known
 from recrawl.sources.schedule import sources_of
-from recrawl.state import activity, update, verdicts
+from recrawl.state import activity, aliases, update, verdicts
 from recrawl.state.shards import HomeShards
 from recrawl.steps import accounts, plan_files, terms
 from recrawl.steps.summary import Summary, summarize
@@ -36,9 +36,11 @@ from recrawl.transforms.hosts.activity import Activity
 from recrawl.transforms.pipeline import Fit, Offer, Shard
 from recrawl.transforms.plan import alarms, curve, scores, stats
 from recrawl.transforms.plan.table import Plan
+from recrawl.transforms.plan.warnings import STATES
 from recrawl.transforms.schemas import FACTORS, LEVELS
 from recrawl.transforms.service import freshness, pilot, promises
 from recrawl.transforms.service.hindsight import Correction, Window
+from recrawl.transforms.site.outline import Outline
 
 # What `explain` and the report need of a score, beside the columns of url_stats.
 _FACTORS = (
@@ -94,6 +96,24 @@ def make_plan(home: Home, request: Request, runner: Runner | None = None, *, dry
     return summary
 
 
+def plan_discoveries(home: Home, request: Request, first: Summary, runner: Runner) -> Summary | None:
+    """Publish a plan for the rest of the `first` one's budget, if that buys any URL that fetches have led to since."""
+    col, since = pl.col, first.as_of
+    moves = col("moved_to").is_not_null() & (col("answered_at") >= since)
+    if home.scan("urls").filter((col("linked_at") >= since) | moves).head(1).collect().is_empty():
+        return None
+    with home.lock():
+        with home.changing() as change:
+            drafted = draft(home, change, replace(request, remaining=True), runner)
+            asked = change.parts.scan("planned", since=since).filter(col("planned_at") >= since).select("url").collect()
+            if drafted.made.visits.filter(lane="discovery").join(asked, on="url", how="anti").is_empty():
+                change.abandoned = True
+                return None
+            summary = _settle(home, change, drafted, None, False)
+        runner.step("publish", plan_files.publish, home, summary)
+    return summary
+
+
 def draft(home: Home, change: Change, request: Request, runner: Runner, settings: Settings | None = None) -> Draft:
     """Work a plan out, and put what the views show of it in the change. `settings` take the place of the home's."""
     settings, budget = request.over(settings or home.settings)
@@ -108,7 +128,8 @@ def draft(home: Home, change: Change, request: Request, runner: Runner, settings
     recent = activity.recent(parts, runner, cycle.as_of)
     reads = distinct_reads(parts.scan("reads").filter(pl.col("read_at") <= cycle.as_of).collect())
     needed = parts.only([*parts.of(*STATE), *accounts.earlier_plans(parts, cycle, settings.lease)])
-    shards = HomeShards(needed, known.manifest.shard_keys, settings, runner)
+    outline = Outline.of(aliases.stored(parts).merged, reads, settings, cycle)
+    shards = HomeShards(needed, known.manifest.shard_keys, settings, runner, outline)
 
     sources = partial(sources_of, settings, reads, accounts.reads_asked(parts, cycle), Known.of(parts.scan), cycle)
     ever = activity.between(parts, runner, last=cycle.as_of.date())
@@ -135,7 +156,7 @@ def draft(home: Home, change: Change, request: Request, runner: Runner, settings
     change.add("followup", fit.followup)
     summary = summarize(made, levels, cycle.as_of, afforded, spent, settings)
     found = [*_checks(fit, recent, parts, settings, cycle), *promises.broken(levels, fit.followup, settings, cycle)]
-    summary = replace(summary, checks=[*found, *summary.checks])
+    summary = replace(summary, checks=[*found, *summary.checks], unfollowed=_unfollowed(parts, made))
     change.manifest.last_plan = plan_files.metadata_of(summary) | pace
     return Draft(made, summary, settings, cycle, followup.unheard(fit.followup, fit.reporting))
 
@@ -153,6 +174,11 @@ def _add_hindsight(
         span = pilot.compared(window, max(since, parts.horizon or since))
         change.add("arms", pilot.arms(pages, accounts.by_arm(span, parts, unit, settings), window, span, correction))
     return levels
+
+
+def _unfollowed(parts: Parts, made: Plan) -> int:
+    """The URLs that only links name, where those are not followed. They have no score."""
+    return max(parts.count("urls") - int(made.tally.select(pl.sum_horizontal(STATES).sum()).item()), 0)
 
 
 def _checks(fit: Fit, activity: Activity, parts: Parts, settings: Settings, cycle: Cycle) -> list[Check]:

@@ -16,6 +16,7 @@ from recrawl.checks import Check
 from recrawl.ingest.inputs import ingest_batches
 from recrawl.ingest.signals import catalog_of, mend_for_patterns
 from recrawl.runner import Runner
+from recrawl.secrets import hidden
 from recrawl.settings import allowing_private
 from recrawl.settings.sources import Source
 from recrawl.sources.cache import Cache
@@ -45,6 +46,7 @@ class Polled:
     reads: pl.DataFrame
     skipped: dict[str, str]  # why each other source was not read
     warnings: tuple[str, ...]  # broken sources among them
+    found: tuple[str, ...]  # at each site's address, if it was looked at
 
     def __str__(self) -> str:
         total = self.reads.select(pl.col("complete", "moved", "left", "requests").sum()).row(0, named=True)
@@ -92,7 +94,8 @@ def poll(home: Home, allow_private: bool = False, force: bool = False) -> Polled
     # That a source is broken is in the record, where each plan finds it.
     odd = [(text, each.source.url) for each in readings for text in each.complaints()[bool(each.error) :]]
     check_log.tell(home, [Check("odd_source", text, source) for text, source in (*zip(notes, repeat(None)), *odd)])
-    return Polled(recorded, _skipped(unread, home), (*notes, *warnings))
+    found = tuple(hidden(f"{each.source.url}: {each.found}") for each in readings if each.found)
+    return Polled(recorded, _skipped(unread, home), (*notes, *warnings), found)
 
 
 def _choose(home: Home, force: bool) -> pl.DataFrame:

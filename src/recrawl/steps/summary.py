@@ -38,6 +38,7 @@ class Summary:
     pace: dict[str, str]  # of an allowance or a target
     checks: list[Check]
     table: pl.DataFrame = field(repr=False, compare=False)
+    unfollowed: int = 0  # the URLs that only links name
     path: str = ""
     published: bool = False
 
@@ -62,6 +63,8 @@ class Summary:
             **self.pace,
             "finds": changes and f"about {counted(changes, 'changed page')}",
             "known": known and f"{counted(known, 'URL')}: {_counts(self.states)}",
+            "links": self.unfollowed
+            and f"lead to {counted(self.unfollowed, 'URL')} in no sitemap, which follow_links would add",
             "copies": self.up_to_date is not None and f"about {self.up_to_date:.0%} are up to date at this moment",
             "spare": self.spare > self.expected_spend * _WORTH_SAYING and self._spare(),
             "peers": self.on_peers and f"{counted(self.on_peers, 'URL')} ranked on peers alone, for lack of history",

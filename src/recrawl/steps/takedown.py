@@ -24,7 +24,7 @@ from recrawl.storage.places import Place, listing, remove, save, write_whole
 from recrawl.store import damage, edits
 from recrawl.store.home import Change, Home
 from recrawl.store.parts import Part, Parts
-from recrawl.store.tables import FOLDED, RECORD, RESULTS
+from recrawl.store.tables import FOLDED, LASTING, RECORD, RESULTS
 from recrawl.store.takedowns import Takedown
 from recrawl.tables import complete
 from recrawl.transforms.history.facts import leading
@@ -111,9 +111,9 @@ def _clear_tables(change: Change, takedown: Takedown, runner: Runner) -> None:
     told = before.scan("changes").filter(among(takedown.keys)).sort("seq")
     last = told.group_by("key").agg(pl.col("url", "id").last())
     notices = last.update(leading(before.scan("facts")).select("key", "id"), on="key").sort("key").collect()
-    # Of what is folded, only the verdicts outlive a new fold. Two tables hold no more of a URL than its key.
+    # Most of what is folded is about to be made anew. Two tables hold no more of a URL than its key.
     for part in before.parts:
-        if part.table not in (*FOLDED.keys() - {"verdicts"}, "written_off", "dropped"):
+        if part.table not in (*FOLDED.keys() - {*LASTING}, "written_off", "dropped"):
             _clear_part(change, part, takedown)
     cleared = change.parts != before
     edits.write_off_fetches(change, before)

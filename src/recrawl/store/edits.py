@@ -18,7 +18,7 @@ from recrawl.transforms.history.identity import INGEST, REQUEST, in_order, paire
 from recrawl.transforms.history.state import among
 from recrawl.transforms.history.thinning import rebase
 from recrawl.transforms.history.urls import tokens
-from recrawl.transforms.schemas import KEYED, WRITTEN_OFF
+from recrawl.transforms.schemas import FOLDS, KEYED, WRITTEN_OFF
 
 
 def rows_by_ingest(rows: pl.LazyFrame) -> Counter[int]:
@@ -49,7 +49,7 @@ def remove(change: Change, table: str, numbers: Collection[int], when: pl.Expr) 
 def keep(change: Change, part: Part, rows: pl.DataFrame, kept: pl.DataFrame) -> None:
     """Rewrite a part with some of its rows, and count the others off their ingests."""
     change.rewrite(part, kept)
-    if part.table in KEYED:
+    if part.table in FOLDS:
         change.edited.append(without(rows, kept["row_id"])["key"].unique())
     if part.table in (*KEYED, "rejects"):
         lost, name = (

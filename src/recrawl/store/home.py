@@ -30,7 +30,9 @@ def state_version(settings: Settings) -> str:
     judging = {"soft_404", "complete_runs"}
     hosts = {name: host for name, host in settings.hosts.items() if judging & host.model_fields_set}
     said = {name: host.model_dump(include=judging, exclude_unset=True) for name, host in hosts.items()}
-    terms = repr((billing.prices(settings), settings.cycle, said))
+    stating = {"match", "exclude", "ignore_parameters", "keep_parameters"}
+    rules = [rule.model_dump(include=stating) for rule in settings.rules if len(stating & rule.model_fields_set) > 1]
+    terms = repr((billing.prices(settings), settings.cycle, said, rules))
     return f"{STATE_VERSION}-{zlib.crc32(terms.encode()):x}"
 
 
@@ -51,6 +53,10 @@ class Change:
     @property
     def parts(self) -> Parts:
         return Parts(self.root, tuple(self.manifest.parts))
+
+    @property
+    def edited_keys(self) -> pl.Series:
+        return pl.concat([pl.Series("key", [], pl.UInt64), *self.edited]).unique()
 
     def add(self, table: str, rows: pl.DataFrame) -> None:
         if not rows.is_empty():

@@ -171,6 +171,11 @@ class Parts:
             if name in blank or dtype == pl.Enum
         )
 
+    def with_lent(self, keys: Keys = ALL_KEYS, since: datetime | None = None) -> pl.LazyFrame:
+        """The fetches that URLs are judged by: their own as they are stored, and those of their aliases."""
+        own = self.as_stored("fetches", keys, since)
+        return pl.concat([own, self.as_stored("lent", keys, since)]) if self.of("lent") else own
+
     def state(self, keys: Keys) -> State:
         return State(*(rows.rechunk() for rows in pl.collect_all(self.scan(table, keys) for table in STATE)))
 

@@ -43,11 +43,16 @@ FOLDED = {
     "trail": schemas.TRAIL,
     "ledger": schemas.LEDGER,
     **content.LEARNED,
+    "parameters": schemas.PARAMETERS,
+    "aliases": schemas.ALIASES,
+    "lent": schemas.STORED["fetches"],
     # These last only from one step of a commit to the next.
     "readings": content.READINGS,
     "findings": schemas.FINDINGS,
     "events": schemas.EVENTS,
 }
+# Of what is folded, only these outlive a new fold. They tell of times that the state no longer shows.
+LASTING = ("verdicts", "parameters", "aliases")
 # What the last plan or what-if worked out. `scores` and `sample` have further columns: the factors of each score.
 _SCORES = schema_of({"key": pl.UInt64, **URL_STATS, **dict.fromkeys(("repeats", "bytes", "unsized"), pl.Int64)})
 _SCORES |= schema_of({"on_record": pl.Boolean, "source": pl.String, "full_cost": pl.Float64})
@@ -66,3 +71,4 @@ RESULTS = {
 SCHEMAS = RECORD | FOLDED | RESULTS | {"plan": PLAN}
 TIMES = dict.fromkeys(("fetches", "repeats", "outcomes", "dropped", "written_off", "steps", "votes"), "fetched_at")
 TIMES |= {"signals": "seen_at", "reads": "read_at", "planned": "planned_at", "changes": "seen_at"}
+TIMES |= {"links": "seen_at", "lent": "fetched_at"}

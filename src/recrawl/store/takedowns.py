@@ -15,11 +15,34 @@ from recrawl.transforms.history.urls import identify
 # A row goes if one of these is, or names, a URL that was taken down.
 _OWNERS, _QUOTES = ("url", "source"), ("content", "message", "subject", "setting")
 # The row of another URL stays, and loses these.
-_LINKS, _NOTES = ("final_url", "location", "fetch_url", "moved_to", "signal_source"), ("error", "reason")
+_LINKS: tuple[str, ...] = (
+    "final_url",
+    "location",
+    "fetch_url",
+    "moved_to",
+    "signal_source",
+    "canonical_link",
+    "refresh_url",
+)
+_LINKS += ("canonical", "alias_of")
+_NOTES = ("error", "reason")
 # And these, if a redirect led it to such a page. The state keeps hashes as numbers.
 _COPIES, _TOKENS = (
-    ("fields", "old", "new", "diff", "former_hash", "content_hash", "etag", "last_modified", "if_none_match"),
-    ("content", "old_content", "copy", "body_token"),
+    (
+        "fields",
+        "old",
+        "new",
+        "diff",
+        "former_hash",
+        "content_hash",
+        "etag",
+        "last_modified",
+        "if_none_match",
+        "bare_hash",
+        "text_gist",
+        "gist",
+    ),
+    ("content", "old_content", "copy", "body_token", "words"),
 )
 _ADDRESS = r"""(?i)(?:https?://)?[\w-]+(?:\.[\w-]+)+(?::[0-9]+)?(?:/[^\s"',;|<>\\`]*)?"""
 _ERASED = pl.lit("(taken down)")

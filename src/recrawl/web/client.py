@@ -59,7 +59,7 @@ class Client:
         url: str,
         headers: Mapping[str, str] | None = None,
         max_bytes: int = MAX_BODY_BYTES,
-        may_follow: Callable[[], bool] = lambda: True,
+        may_follow: Callable[[str], bool] = lambda _: True,
     ) -> Reply:
         """Request a URL. `headers`, such as validators, go to that URL alone. `max_bytes` bounds the decoded body.
 
@@ -76,7 +76,7 @@ class Client:
             reply = robots.refusal(url) or await self._paced(url, sent, max_bytes)
             return _charged(reply, *cost)
 
-        return await _follow(hop, start, lambda target: not self._bars(target) and may_follow())
+        return await _follow(hop, start, lambda target: not self._bars(target) and may_follow(target))
 
     async def sitemaps(self, url: str) -> tuple[list[str], Reply]:
         """The sitemaps that robots.txt names on a URL's site, and a reply with what that cost and any `error`."""

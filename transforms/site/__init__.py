@@ -1,0 +1,1 @@
+"""Which URLs a site has: where its links lead, and which spellings are one page."""
