@@ -49,7 +49,7 @@ def as_json(snapshot: Snapshot) -> str:
         "curve": ahead
         and {
             "interval": ahead.interval() or None,
-            "too_short": not ahead.bounds,
+            "too_short": ahead.too_short,
             "by_budget": ahead.by_budget().records(),
             "by_target": ahead.by_target().records(),
         },

@@ -18,8 +18,8 @@ MULTIPLES = {"a quarter": 0.25, "half": 0.5, "today": 1, "double": 2}
 TARGETS, USUAL_TARGET = (0.5, 0.6, 0.7, 0.8, 0.9, 0.99), 0.95
 OUT_OF_REACH = "out of reach"
 TOO_SHORT = (
-    "The log is under four weeks long, which is too short to tell how often its sites change all at once, so these"
-    " figures may be tens of points off."
+    "The pages have been watched for under four weeks, which is too short to tell how often a whole site changes at"
+    " once, so these figures may be tens of points off."
 )
 WORTH_SAYING = 1.05  # a smaller saving is within the error of a curve or a replay
 
@@ -32,7 +32,8 @@ class Outlook:
     prices: Costs
     planner: Curve
     fixed: Curve
-    bounds: list[Curve]  # of the planner's, unless the log is too short
+    bounds: list[Curve]  # of the planner's
+    too_short: bool  # the log is, to give any
     by_value: bool  # pages differ in value
 
     def interval(self) -> list[float]:
@@ -46,7 +47,7 @@ class Outlook:
         said = f"At {words.amount(self.budget.amount, self.budget.unit)} {per}, expect {words.percent(today)} freshness"
         if likely := self.interval():
             said += f" ({' to '.join(map(words.percent, likely))})"
-        else:
+        elif self.too_short:
             said = f"{TOO_SHORT} {said}"
         if fixed and fixed > WORTH_SAYING * self.budget.amount:
             said += f", for which a fixed interval needs {words.amount(words.rough(fixed), self.budget.unit)}"
@@ -118,5 +119,6 @@ def outlook(snapshot: Snapshot) -> Outlook | None:
         planner=curves.usual[0],
         fixed=curves.usual[1],
         bounds=curves.bounds,
+        too_short=curves.doubt == np.inf,
         by_value=curves.sample["value"].n_unique() > 1,
     )

@@ -31,7 +31,7 @@ class LastPlan:
     allowance: Budget | None
     target: float | None
     steady: float  # what a cycle was expected to spend in the long run
-    doubt: float  # of the pace that the curve assumes
+    doubt: float  # of the pace that the curve assumes; NaN for the plan of an earlier release
     pace: dict[str, str]  # what the run said of the allowance and the target
 
     def usual_budget(self, cycle: timedelta) -> Budget:
@@ -74,7 +74,7 @@ class Snapshot:
             allowance=Budget.parse(last["allowance"]) if "allowance" in last else None,
             target=float(last["target"]) if "target" in last else None,
             steady=float(last["steady"]),
-            doubt=float(last.get("curve_doubt", "inf")),
+            doubt=float(last.get("curve_doubt", "nan")),
             pace={name: last[f"pace_{name}"] for name in ("left", "target") if f"pace_{name}" in last},
         )
         return cls(home, manifest, parts, plan)
