@@ -17,8 +17,8 @@ def _row(**columns: pl.DataType | type[pl.DataType]) -> pl.Schema:
 ROW_BITS = 36
 _IDS = {"key": pl.UInt64, "row_id": pl.Int64}
 # A fetch's text is its `copy` (content/schemas.py). `former_hash` is its hash by one of the FORMER_EXTRACTORS.
-# Of the `own_links` in its content, `new_links` are those that the home did not know.
-_OF_THE_BODY = _row(copy=KEY, body_token=KEY, **POINTERS, own_links=pl.Int32, new_links=pl.Int32)
+# `new_links` counts those outside its menus that the home did not know.
+_OF_THE_BODY = _row(copy=KEY, body_token=KEY, **POINTERS, new_links=pl.Int32)
 FORMER_EXTRACTORS = ["content/2", "bytes/1"]
 STORED: dict[Table, pl.Schema] = {
     # `written_time` is a token of the time as the log spelt it. `origin` is the first ingest of a log that has grown.
@@ -126,7 +126,6 @@ FETCHED = schema_of(
         "words_at": TIME,
         "canonical": pl.String,
         "gist": pl.String,  # null unless its links were read
-        "own_links": pl.Int32,
         "noindex": pl.Boolean,
         "forbidden": pl.Boolean,  # by robots.txt, since its last answer
     }
@@ -135,7 +134,7 @@ FETCHED = schema_of(
 JUDGED_COPIES = _row(key=KEY, fetched_at=TIME, content=KEY, wall=FLAG, edited=FLAG)
 # One row: a known URL, with all that its fetches add up to.
 URLS = _row(key=KEY, url=TEXT, host=TEXT, shape=TEXT, signalled_at=TIME, **FETCHED)
-URLS |= _row(linked_at=TIME, found_on=KEY, in_menu=FLAG)
+URLS |= _row(linked_at=TIME, found_on=KEY)
 # One row: a run of visits that saw the same content. `downloaded_at` is the last of them that was not a 304, and
 # `changed` is null if there was nothing to compare the first with. Each URL has its last MAX_VERSIONS, in order.
 VERSIONS = _row(key=KEY, first_at=TIME, last_at=TIME, downloaded_at=TIME, changed=FLAG, hint=HINT, content=KEY)

@@ -71,7 +71,9 @@ class Deploys:
             }
             queue += linked - reached
             reached |= linked
-        blobs = {name: self.tree[name] for name in (*reached, *map(self.file, paths)) if name}
+        blobs = {
+            name: self.tree[name] for name in (*reached, *map(self.file, paths)) if name and name.endswith(".html")
+        }
         return {name: self.version(blob) for name, blob in blobs.items() if b'="refresh"' not in self.read(blob)}
 
 

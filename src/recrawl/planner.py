@@ -13,7 +13,6 @@ import polars as pl
 from recrawl.budget import Budget
 from recrawl.checks import abridged
 from recrawl.ingest.bodies import BodyReader, readings_of
-from recrawl.ingest.links import LinkReader
 from recrawl.readers.conform import conform
 from recrawl.readers.frames import Data, as_frame
 from recrawl.readers.values.times import as_time
@@ -38,6 +37,7 @@ from recrawl.transforms.plan import scores
 from recrawl.transforms.schemas import ACTIVITY, ASKED, AWAITED, ROW_BITS, STORED
 from recrawl.transforms.site import aliases
 from recrawl.transforms.site.aliases import Kin
+from recrawl.transforms.site.links import Sieve
 from recrawl.transforms.site.outline import Outline
 from recrawl.transforms.tuning import ACTIVITY_WINDOW
 
@@ -121,7 +121,7 @@ class Planner:
                 batch.rows.with_columns(new["fetches"]["row_id"]),
                 readings_of(batch.rows, new["fetches"]),
             )
-            reader = LinkReader(self._settings, self._state.urls.lazy, lambda: self._kin)
+            reader = Sieve(self._settings, self._state.urls.lazy, lambda: self._kin)
             new["fetches"], new["links"] = reader.take(new["fetches"], numbered)
         self._fold(new, readings, self._record)
         self._rows = rows

@@ -107,8 +107,8 @@ READS = schema_of(
         "files": pl.Int64,  # that it took, even if the user's own fetcher made the requests
     }
 )
-# A link that was the first to lead to a URL, or the first to do so from a menu. `found_on` is the key of its page.
-LINKS = schema_of({"url": pl.String, "seen_at": TIME, "found_on": pl.UInt64, "in_menu": pl.Boolean})
+# A link that was the first to lead to a URL. `found_on` is the key of its page.
+LINKS = schema_of({"url": pl.String, "seen_at": TIME, "found_on": pl.UInt64})
 REJECTS = schema_of({"line": pl.Int64, "reason": pl.String, "content": pl.String})
 PLAN = schema_of(
     {

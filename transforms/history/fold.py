@@ -41,14 +41,10 @@ def pages(state: State, rows: pl.DataFrame) -> State:
 
 def links(state: State, rows: pl.DataFrame) -> State:
     """In any order: the earliest stands."""
-    col, state = pl.col, state.knowing(rows)
-    known = state.urls.filter(among(rows["key"])).select("key", "linked_at", "found_on", "in_menu")
-    rows = pl.concat([known.drop_nulls("linked_at"), rows.rename({"seen_at": "linked_at"}).select(known.columns)])
-    first = (
-        rows.sort("linked_at", "found_on")
-        .group_by("key")
-        .agg(col("linked_at", "found_on").first(), col("in_menu").any())
-    )
+    state = state.knowing(rows)
+    known = state.urls.filter(among(rows["key"])).select("key", "linked_at", "found_on").drop_nulls("linked_at")
+    rows = pl.concat([known, rows.select("key", linked_at="seen_at", found_on="found_on")])
+    first = rows.sort("linked_at", "found_on").unique("key", keep="first")
     return replace(state, urls=state.urls.update(first, on="key", include_nulls=True, maintain_order="left"))
 
 

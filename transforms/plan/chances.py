@@ -9,6 +9,7 @@ import polars as pl
 from recrawl.transforms import tuning
 from recrawl.transforms.cycle import Cycle
 from recrawl.transforms.hosts.returns import Returns
+from recrawl.transforms.model.signals import LEFT, WORDS
 from recrawl.transforms.plan.scores import alive
 from recrawl.transforms.schemas import AWAY, FAILURE, GROUP
 
@@ -48,6 +49,9 @@ def with_chance(urls: pl.DataFrame, returns: Returns, yields: pl.DataFrame, cycl
     pages = pl.when("probe").then("outage_pages").otherwise(1)
     in_doubt = (dead | col("unconfirmed") | col("probe")).fill_null(False)
 
+    # A page that has left its source is likely gone, which takes two fetches to prove and makes no copy fresh.
+    leaving = col("signal") == WORDS[LEFT]
+
     hazard = pl.when(in_doubt).then(tuning.UNVISITED_HAZARD).otherwise("hazard")
     waited = cycle.now - col("looked_at")
     fresh_part = (col("change_rate") * waited.dt.total_seconds() / 86_400 / (hazard + 1e-12)).clip(0, 1).fill_null(0)
@@ -56,7 +60,8 @@ def with_chance(urls: pl.DataFrame, returns: Returns, yields: pl.DataFrame, cycl
         # A sick host is spared, but not its one probe.
         payoff=pl.when("probe").then(pages / col("health")).otherwise("host_chance")
         * worth(told, fresh_part)
-        * worth(novel, pl.lit(0)),
+        * worth(novel, pl.lit(0))
+        * pl.when(leaving).then(tuning.SLACK).otherwise(1),
         hopeless=((told * pages < tuning.LEAST_CHANCE) & (waited < tuning.LONGEST_WAIT)).fill_null(False),
         unconfirmed=col("unconfirmed").fill_null(False),
         in_doubt=in_doubt,

@@ -94,7 +94,7 @@ def select(
         saved_up = math.floor((cycle.number + 1) * visits) > math.floor(cycle.number * visits)
         return visit if visits < 1 and saved_up and amount >= tuning.ENOUGH * visit else share * usable
 
-    spending.take(ALIAS, 2 * visit * (reserve(reserves.audit) // visit))
+    spending.take(ALIAS, 2 * visit * (max(reserve(reserves.audit), (amount - usable) / 2) // visit))
     spending.take(AUDIT, reserve(reserves.audit))
     # Sources do this reserve's work for the time that they watch.
     spending.take(OLDEST, reserve(reserves.reestimate) * (1 - total["watched"] / max(total["age"], 1e-6)))
@@ -139,7 +139,7 @@ def shortlist(candidates: pl.DataFrame, settings: Settings, amount: float, shard
     reserves = settings.reserves
     early = reserves.audit + reserves.reestimate
     reach = [(AUDIT, reserves.audit), (OLDEST, early), (DISCOVERY, reserves.discovery), (DEADLINE, 1.0)]
-    reach += [(ALIAS, 2 * reserves.audit + tuning.SLACK)]
+    reach += [(ALIAS, 1.0)]
     reach += [(Queue("merit", _WANTED & tier, _BEST), 1.0) for tier, _ in _shares(settings)]
     for objective in candidates["objective"].unique():
         reach += [

@@ -1,34 +1,57 @@
-"""The links of fetched pages. Only those that tell something new are kept: a row or two for each URL."""
+"""The links of fetched pages. Only the first to lead to each URL is kept, so a site takes a row for each of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 
 import polars as pl
 
+from recrawl.settings import Settings
 from recrawl.tables import LINKS_COLUMN
 from recrawl.transforms.history.state import among
 from recrawl.transforms.history.urls import identify
 from recrawl.transforms.schemas import STORED
+from recrawl.transforms.site.aliases import Kin
+from recrawl.transforms.site.scope import Scope
 
 MENU = "^"  # ahead of a link in LINKS_COLUMN that is in a menu
 
 
-def of_fetches(fetches: pl.DataFrame) -> pl.DataFrame:
-    """A row of the record for each URL that they link to, and another if a menu does."""
-    col = pl.col
-    rows = fetches.select("row_id", found_on="key", seen_at="fetched_at", link=col(LINKS_COLUMN).str.split(" "))
-    rows = rows.sort("seen_at", "row_id").explode("link").unique("link", keep="first", maintain_order=True)
-    rows = rows.with_columns(*identify(rows["link"].str.strip_prefix(MENU)), in_menu=col("link").str.starts_with(MENU))
-    return rows.drop_nulls("url").select(STORED["links"].names())
+@dataclass
+class Sieve:
+    """For the rows of one ingest. It reads the known `urls` and the `kin` only once it meets a link."""
 
+    settings: Settings
+    urls: Callable[[], pl.LazyFrame]
+    kin: Callable[[], Kin]
 
-def news(links: pl.DataFrame, known: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Those of the links that are to be kept, and the number of `new_links` that each fetch brought in its content."""
-    col, links = pl.col, links.unique(["key", "in_menu"], keep="first", maintain_order=True)
-    new = ~among(known["key"]) & col("key").is_first_distinct()
-    promoted = col("in_menu") & ~among(known.filter("in_menu")["key"])
-    brought = links.filter(new & ~col("in_menu")).group_by("row_id").agg(new_links=pl.len().cast(pl.Int32))
-    return links.filter(new | promoted), brought
+    @cached_property
+    def _known(self) -> pl.Series:
+        return self.urls().select("key").collect()["key"]
 
+    @cached_property
+    def _kin(self) -> Kin:
+        return self.kin()
 
-def counted(fetches: pl.DataFrame, links: pl.Series, brought: pl.DataFrame) -> pl.DataFrame:
-    """The fetches with their `own_links` and `new_links`. `links` is their LINKS_COLUMN."""
-    own = links.str.count_matches(r"(?:^| )[^ ^]").cast(pl.Int32)
-    return fetches.with_columns(own_links=own).update(brought, on="row_id", maintain_order="left")
+    def new(self, links: pl.DataFrame) -> pl.DataFrame:
+        """Those that lead to a URL which nothing has named before."""
+        links = self._kin.respelt(links, self.settings.rules)
+        links = links.filter(~among(self._known), pl.col("key").is_first_distinct())
+        self._known = pl.concat([self._known, links["key"]])
+        return links
+
+    def take(self, fetches: pl.DataFrame, given: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """Stored fetches with their `new_links`, and those links. `given` are the rows as read, with their `row_id`."""
+        col = pl.col
+        if LINKS_COLUMN not in given.columns or not given[LINKS_COLUMN].count():
+            return fetches, STORED["links"].to_frame()
+        rows = fetches.select("row_id", found_on="key", seen_at="fetched_at")
+        rows = rows.join(given.select("row_id", link=LINKS_COLUMN), on="row_id").sort("seen_at", "row_id")
+        rows = rows.with_columns(col("link").str.split(" ")).explode("link").filter(col("link").is_first_distinct())
+        rows = rows.with_columns(*identify(rows["link"].str.strip_prefix(MENU)))
+        links = self.new(rows.filter(Scope.watched(self.settings.sources).covers))
+        # Any page would have brought what is new in a menu.
+        brought = (
+            links.filter(~col("link").str.starts_with(MENU)).group_by("row_id").agg(new_links=pl.len().cast(pl.Int32))
+        )
+        return fetches.update(brought, on="row_id", maintain_order="left"), links.select(STORED["links"].names())

@@ -24,7 +24,10 @@ _LINKS = "a[href], area[href], frame[src], iframe[src], link[rel~=next i][href]"
 _MENUS = ":is(nav, header, footer, [role=navigation]) a[href]"
 _FEEDS = "link[rel~=alternate i][href]:is([type*=rss i], [type*=atom i], [type*='feed+json' i])"
 _REFRESH = re.compile(r"""(?is)\s*([\d.]+)\s*[;,\s]\s*(?:url\s*=\s*)?(?:"([^"]*)"?|'([^']*)'?|(.*))\s*""")
-_MARKDOWN_LINK, _QUERY = re.compile(r"!?\[[^\]]*\]\([^()\s]*\)"), re.compile(r"(\]\([^()\s?;]*)[?;][^()\s]*\)")
+_MARKDOWN_LINK, _QUERY = (
+    re.compile(r"!?\[(?:[^\[\]]|\[[^\[\]]*\])*+\]\([^()\s]*\)"),
+    re.compile(r"(\]\([^()\s?;]*)[?;][^()\s]*\)"),
+)
 _TYPES = MimeTypes()  # not the machine's own, so that all agree
 _PAGE_TYPES = (None, "text/html", "application/xhtml+xml", "application/pdf", "text/plain", "text/markdown")
 

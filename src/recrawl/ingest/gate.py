@@ -14,7 +14,6 @@ import polars as pl
 from recrawl.ingest.bodies import BodyReader
 from recrawl.ingest.intake import BRING_BACK, Intake
 from recrawl.ingest.known_rows import KnownFetches, same_fetches
-from recrawl.ingest.links import LinkReader
 from recrawl.settings import Settings
 from recrawl.state import aliases
 from recrawl.store.edits import as_written_off, during
@@ -27,6 +26,7 @@ from recrawl.transforms.history.identity import INGEST, REQUEST, day_checksums, 
 from recrawl.transforms.history.state import among
 from recrawl.transforms.schemas import KEYED
 from recrawl.transforms.site.aliases import Kin
+from recrawl.transforms.site.links import Sieve
 from recrawl.words import counted
 
 _ZONES = timedelta(days=2)  # more than any two readings of one time lie apart
@@ -46,7 +46,7 @@ class Gate:
         read = record.only(record.of("urls", "facts", *(("fetches",) if earlier else ())))
         self.bodies = BodyReader(settings, partial(read.rows, "facts"), read, self._numbers)
         state = record.only(record.of("urls", *Kin._fields))
-        self.links = LinkReader(settings, partial(state.scan, "urls"), partial(aliases.stored, state))
+        self.links = Sieve(settings, partial(state.scan, "urls"), partial(aliases.stored, state))
         self._left_out = Counter[str]()
         self._too_old: list[pl.DataFrame] = []  # day_checksums
         self._taken_down: list[pl.DataFrame] = []  # WRITTEN_OFF
@@ -72,7 +72,7 @@ class Gate:
         if table == "fetches":
             rows = self._newer_than_checkpoint(self._as_read_before(rows))
         elif table == "links" and rows.height and not rows["found_on"].count():  # a poll's
-            rows = self.links.sifted(rows)
+            rows = self.links.new(rows)
         kept = self._takedown.cleared(rows)
         self._left_out["taken down"] += (rows.height - kept.height) * (table in KEYED)
         if table == "rejects" and self._earlier:

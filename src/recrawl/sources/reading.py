@@ -52,7 +52,7 @@ class Reading:
         self.entries = 0
         # Of a site:
         self.address: str | None = None
-        self.links: dict[str, bool] = {}  # of the page there, if this read looked at it, and whether each is in a menu
+        self.links: list[str] = []  # that page and those that it links to, if this read looked at it
         self.found: str | None = None  # what that look found, in words
         self._listed = self._unmapped = False
         # Of a page that a pattern matched:
@@ -160,8 +160,7 @@ class Reading:
             keys.append(entries["key"])
             yield Batch("signals", _signals(entries, self.source, read_at))
         if self.links and self.source.follow_links is not False:
-            links = identify(pl.Series(list(self.links))).with_columns(in_menu=pl.Series(list(self.links.values())))
-            yield Batch("links", links.with_columns(seen_at=pl.lit(read_at, TIME)))
+            yield Batch("links", identify(pl.Series(self.links)).with_columns(seen_at=pl.lit(read_at, TIME)))
         read = {"source": self.source.url, "read_at": read_at, "kind": self.kind, "complete": not self.problems}
         counts = {
             "entries": keys.n_unique() or int(self._unmapped),

@@ -18,9 +18,9 @@ MAX_FEEDS = 3  # that one page announces: the rest are of its comments, authors 
 
 @dataclass
 class Survey:
-    """What the page at an address shows. `links` map to whether they count as a menu's."""
+    """What the page at an address shows."""
 
-    links: dict[str, bool] = field(default_factory=dict)
+    links: list[str] = field(default_factory=list)
     feeds: list[str] = field(default_factory=list)
     sitemaps: list[str] = field(default_factory=list)  # to try in turn, whatever robots.txt names
     warning: str | None = None
@@ -32,7 +32,7 @@ def is_due(surveyed_at: str | None) -> bool:
 
 def survey(source: Source, address: str, reply: Reply, named: list[str]) -> Survey:
     """`named` are the sitemaps in robots.txt. The usual places are tried only where those may not be the site's."""
-    scope, page, found = Scope.under([source]), Pointers(), Survey({address: True})
+    scope, page, found = Scope.under([source]), Pointers(), Survey([address])
     if reply.url not in scope:
         found.warning = f"it redirects to {reply.url}, outside its address: give that one instead"
     elif reply.ok:
@@ -40,7 +40,7 @@ def survey(source: Source, address: str, reply: Reply, named: list[str]) -> Surv
             page = of_page(parse_html(as_page(reply.body, reply.content_type)), with_links=True)
         except ExtractionError as error:
             found.warning = str(error)
-        found.links |= page.followed(reply.url, scope, reply.headers.get("x-robots-tag"))
+        found.links += page.followed(reply.url, scope, reply.headers.get("x-robots-tag"))
         found.feeds = page.resolved(page.feeds, reply.url)[:MAX_FEEDS]
     if not (named and source.is_root):
         own = [*page.resolved(page.sitemaps, reply.url), f"{canonical(source.folder)}sitemap.xml"]
