@@ -33,7 +33,7 @@ def test_the_readmes_crawl_with_no_logs_runs(api, cli, tmp_path):  # noqa: F811
     with Site({"/a": "<p>first</p>", "/b": "<p>second</p>"}) as site:
         site["/sitemap.xml"] = urlset([site.url("/a"), site.url("/b")])
         settings = block(README, "budget").replace("https://docs.example/", site.url("/"))
-        assert [source.url for source in Settings(**tomllib.loads(settings)).sources] == [site.url("/sitemap.xml")]
+        assert [source.url for source in Settings(**tomllib.loads(settings)).sources] == [site.url("/")]
         (tmp_path / "recrawl.toml").write_text(settings + HTTP_TOML)
         cli(*block(README, "recrawl run").split()[1:])
     assert sorted(path.read_text() for path in tmp_path.glob("bodies/*/*.body")) == [site["/a"], site["/b"]]

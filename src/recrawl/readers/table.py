@@ -30,7 +30,7 @@ from recrawl.readers.staging import FAULT, LINE, RESERVED, fault
 from recrawl.settings.logs import Ingest
 from recrawl.storage.faults import reaching
 from recrawl.storage.places import scan_parquet
-from recrawl.tables import COPY_COLUMN, REJECTS, TIME_COLUMN, Batch, Table
+from recrawl.tables import COPY_COLUMN, LINKS_COLUMN, REJECTS, TIME_COLUMN, Batch, Table
 from recrawl.transforms.history.urls import identify
 
 CHUNK_ROWS, CHUNK_BODIES = 1_000_000, 1_000
@@ -221,7 +221,7 @@ def _stage_parquet(scan: pl.LazyFrame, table: Table, settings: Ingest) -> Staged
         return cdx.read_common_crawl(_chunks(scan.select(name for name in cdx.COMMON_CRAWL if name in names))), _ARCHIVE
     layout = layout_of(names, table, settings)
     scan = scan.select(pl.selectors.by_name(layout.used))
-    if layout.sources.keys() & {"body", COPY_COLUMN}:
+    if layout.sources.keys() & {"body", COPY_COLUMN, LINKS_COLUMN}:
         return iter(scan.with_row_index(LINE, 1).collect_batches(chunk_size=CHUNK_BODIES)), settings
     return _chunks(scan), settings
 
