@@ -1,5 +1,7 @@
 """An address is enough: sitemaps and feeds are found, and links are followed."""
 
+import shutil
+
 import polars as pl
 import pytest
 from bodies import START, prose
@@ -141,6 +143,16 @@ def test_a_first_run_goes_on_to_what_it_finds_for_as_long_as_the_budget_lasts(si
     fetched = watcher.query("SELECT url FROM fetches")["url"]
     assert fetched.is_unique().all()
     assert 20 <= len(fetched) <= 25 - watcher.query("SELECT sum(requests) FROM reads").item()
+
+
+def test_a_crawl_goes_on_after_all_that_is_derived_was_deleted(site, watcher):
+    pages = manual(site, "/")
+    watcher.use().night()
+    watcher.cli("plan", "--budget", 9)
+    for command in (["fetch"], ["poll", "--force"]):
+        shutil.rmtree(watcher.root / "derived")
+        watcher.cli(*command)
+    assert pages <= set(watcher.night())
 
 
 def logged(nights):

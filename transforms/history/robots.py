@@ -18,12 +18,12 @@ class Leave(NamedTuple):
 
 
 def leave(fetches: pl.DataFrame, runs: Runs, judged: Judged, before: pl.DataFrame) -> Leave:
-    """A page that has always said `noindex` is one that the user asked for, unless its whole site was asked for."""
+    """`noindex` counts once a page has been seen without it. A private site has it on every page, and is wanted."""
     said, skipped = fetches["robots_noindex"], judged.is_among(["skipped"])
     noindex, turned, latest = said.alias("noindex"), np.zeros(len(said), dtype=bool), {}
     if said.count() or before["noindex"].count():
         given = said.is_not_null().to_numpy() & judged.download
-        counts = given & (~said.fill_null(True) | fetches["text_gist"].is_not_null()).to_numpy()
+        counts = given & ~said.fill_null(True).to_numpy()
         counts |= given & ((runs.previous(counts) >= 0) | runs.spread(before["noindex"].is_not_null().to_numpy()))
         was = pick(said, runs.previous(counts), before["noindex"][runs.number])
         noindex = said.zip_with(pl.Series(counts), was).alias("noindex")

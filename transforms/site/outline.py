@@ -12,6 +12,7 @@ from recrawl.transforms.cycle import Cycle
 from recrawl.transforms.history.urls import draw
 from recrawl.transforms.site.scope import Scope
 
+ONLY_LINKED = pl.col("linked_at").is_not_null() & pl.col("signalled_at").is_null()  # unless the pages table has it
 _MARKS = schema_of({"key": pl.UInt64, "alias_of": pl.String, "check": pl.Float64})
 
 
@@ -31,7 +32,7 @@ class Outline:
     def applied(self, urls: pl.DataFrame) -> pl.DataFrame:
         """DESCRIBED, from `pages.describe`. A URL that only a link names is left out where links are not followed."""
         col = pl.col
-        linked = col("linked_at").is_not_null() & col("signalled_at").is_null() & ~col("listed")
+        linked = ONLY_LINKED & ~col("listed")
         urls = urls.with_columns(followed=self.followed.covers, link_only=linked).drop("listed")
         if urls["link_only"].any():
             urls = urls.with_columns(named=col("named") | (col("link_only") & col("followed")))

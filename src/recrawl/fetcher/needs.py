@@ -9,6 +9,7 @@ from recrawl.ingest.bodies import outdated
 from recrawl.store.home import Home
 from recrawl.transforms.history.state import among
 from recrawl.transforms.history.urls import identify
+from recrawl.transforms.site.outline import ONLY_LINKED
 from recrawl.transforms.site.scope import Scope
 
 
@@ -26,7 +27,7 @@ class Needs:
         if not (followed := Scope.followed(sources, home.scan("reads").collect())):
             return cls(former, Scope.watched(sources), unread=former)
         urls = home.scan("urls").filter(among(identify(planned)["key"]), followed.covers)
-        linked = urls.filter(col("linked_at").is_not_null(), col("signalled_at").is_null())
+        linked = urls.filter(ONLY_LINKED)
         unread, linked_only = (
             frozenset(each.select("url").collect()["url"])
             for each in (urls.filter(col("gist").is_null()), linked.join(home.scan("facts"), on="key", how="anti"))

@@ -17,7 +17,9 @@ from recrawl.fetcher.journal import open_journal
 from recrawl.fetcher.needs import Needs
 from recrawl.fetcher.summary import Summary
 from recrawl.fetcher.visits import IS_SOURCE, PlanFile, visits
+from recrawl.runner import Runner
 from recrawl.settings import allowing_private
+from recrawl.state.update import mend
 from recrawl.storage.places import Place
 from recrawl.store import check_log
 from recrawl.store.home import Home
@@ -48,6 +50,7 @@ def fetch_plan(
     sources = plan.rows.filter(IS_SOURCE)
     rendered = plan.rows.filter(~IS_SOURCE & pl.col("render"))
     ours = plan.rows.filter(~IS_SOURCE & ~pl.col("render"))
+    mend(home, Runner(settings.compute))
     with open_journal(home) as journal:
         done = home.scan("fetches").filter(pl.col("plan_id") == plan.plan_id).select("url", "credits").collect()
         to_do = ours.join(done, on="url", how="anti", maintain_order="left")

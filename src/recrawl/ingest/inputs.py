@@ -27,7 +27,7 @@ from recrawl.readers.table import ends_continued, read_table
 from recrawl.runner import Runner, pool, threads
 from recrawl.settings.variables import revealed
 from recrawl.state import compaction, retention
-from recrawl.state.update import update
+from recrawl.state.update import mend, update
 from recrawl.storage.places import locate
 from recrawl.storage.remote import Remote
 from recrawl.store import addresses, check_log
@@ -102,7 +102,7 @@ def ingest_batches(
 @contextmanager
 def _taking(home: Home, runner: Runner, nightly: bool) -> Iterator["_Taker"]:
     with home.lock():
-        signals.mend_for_patterns(home, runner)
+        mend(home, runner)
         with home.changing() as change, pool(threads(runner.compute)) as writers:
             taker = _Taker(home, change, Writer(change, writers, threads(runner.compute)), nightly)
             yield taker

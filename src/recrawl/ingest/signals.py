@@ -12,10 +12,8 @@ import polars as pl
 
 from recrawl.errors import TransientError
 from recrawl.readers.files import LogFile
-from recrawl.runner import Runner
 from recrawl.sources.catalog import Known, expand, listing_pages, named
 from recrawl.state import aliases
-from recrawl.state.update import update
 from recrawl.storage.places import workroom
 from recrawl.store.home import Home
 from recrawl.tables import READS, Batch, complete
@@ -50,17 +48,10 @@ def is_saved_source(file: LogFile) -> bool:
 
 
 def catalog_of(home: Home, reads: pl.DataFrame | None = None) -> pl.DataFrame:
-    """The home's sources one by one, as they stand after any new reads. It needs `mend_for_patterns` first."""
+    """The home's sources one by one, as they stand after any new reads. It needs `update.mend` first."""
     stored = home.scan("reads").select(READS.names()).collect()
     every = stored if reads is None else pl.concat([stored, reads])
     return expand(home.settings.sources, every, Known.of(home.scan))
-
-
-def mend_for_patterns(home: Home, runner: Runner) -> None:
-    """A pattern's pages are looked for in the state, which may have been deleted or damaged."""
-    if any(source.match for source in home.settings.sources) and not home.parts.are_sound():
-        with home.changing() as change:
-            update(change, runner)
 
 
 def saved_batches(home: Home, files: list[LogFile], source: str | None, seen_at: datetime | None) -> Iterator[Batch]:

@@ -91,7 +91,7 @@ class Walk:
             reading.add(self._source.url, Document("robots", problem=self._charge(reply).error))
             if reply.error:
                 return
-        if due or (outline.named and not named):
+        if due or outline.named != bool(named):
             outline = await self._survey(url, page or self._charge(await self._client.get(url)), named, outline)
             reading.cache.save_outline(outline)
         await self._sitemaps(document_of("robots", [*named, *outline.files], url), depth=0)

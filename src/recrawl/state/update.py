@@ -13,7 +13,7 @@ from recrawl.runner import BYTES_A_ROW, BYTES_A_URL, Runner, at_once, ranges
 from recrawl.settings import Settings
 from recrawl.state import activity, aliases, content, feed, ledger, verdicts
 from recrawl.state.rounds import rounds
-from recrawl.store.home import Change, state_version
+from recrawl.store.home import Change, Home, state_version
 from recrawl.store.parts import Keys, Part, Parts, write_part
 from recrawl.store.tables import CHECKPOINT, FOLDED, LASTING, STATE
 from recrawl.transforms import replay
@@ -66,6 +66,14 @@ def update(change: Change, runner: Runner, anew: bool = False) -> None:
         feed.catch_up(change, added, earlier, runner)
     ledger.add_up(change, recent, runner)
     change.caught_up()
+
+
+def mend(home: Home, runner: Runner) -> None:
+    """Known URLs, aliases and a pattern's pages are looked up in the state, which may have been deleted or damaged."""
+    lost = any(loss.part.table in FOLDED for loss in home.lost())
+    if lost or (any(source.match for source in home.settings.sources) and not home.parts.are_sound()):
+        with home.changing() as change:
+            update(change, runner)
 
 
 def as_of(change: Change, runner: Runner, until: datetime) -> Change:

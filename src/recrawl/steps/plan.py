@@ -36,11 +36,10 @@ from recrawl.transforms.hosts.activity import Activity
 from recrawl.transforms.pipeline import Fit, Offer, Shard
 from recrawl.transforms.plan import alarms, curve, scores, stats
 from recrawl.transforms.plan.table import Plan
-from recrawl.transforms.plan.warnings import STATES
 from recrawl.transforms.schemas import FACTORS, LEVELS
 from recrawl.transforms.service import freshness, pilot, promises
 from recrawl.transforms.service.hindsight import Correction, Window
-from recrawl.transforms.site.outline import Outline
+from recrawl.transforms.site.outline import ONLY_LINKED, Outline
 
 # What `explain` and the report need of a score, beside the columns of url_stats.
 _FACTORS = (
@@ -99,8 +98,9 @@ def make_plan(home: Home, request: Request, runner: Runner | None = None, *, dry
 def plan_discoveries(home: Home, request: Request, first: Summary, runner: Runner) -> Summary | None:
     """Publish a plan for the rest of the `first` one's budget, if that buys any URL that fetches have led to since."""
     col, since = pl.col, first.as_of
-    moves = col("moved_to").is_not_null() & (col("answered_at") >= since)
-    if home.scan("urls").filter((col("linked_at") >= since) | moves).head(1).collect().is_empty():
+    links = home.parts.scan("links", since=since).select("url")
+    moves = home.parts.as_stored("fetches", since=since).select(url="refresh_url").drop_nulls()
+    if pl.concat([links, moves]).head(1).collect().is_empty():
         return None
     with home.lock():
         with home.changing() as change:
@@ -156,7 +156,7 @@ def draft(home: Home, change: Change, request: Request, runner: Runner, settings
     change.add("followup", fit.followup)
     summary = summarize(made, levels, cycle.as_of, afforded, spent, settings)
     found = [*_checks(fit, recent, parts, settings, cycle), *promises.broken(levels, fit.followup, settings, cycle)]
-    summary = replace(summary, checks=[*found, *summary.checks], unfollowed=_unfollowed(parts, made))
+    summary = replace(summary, checks=[*found, *summary.checks], unfollowed=_unfollowed(parts, outline))
     change.manifest.last_plan = plan_files.metadata_of(summary) | pace
     return Draft(made, summary, settings, cycle, followup.unheard(fit.followup, fit.reporting))
 
@@ -176,9 +176,12 @@ def _add_hindsight(
     return levels
 
 
-def _unfollowed(parts: Parts, made: Plan) -> int:
-    """The URLs that only links name, where those are not followed. They have no score."""
-    return max(parts.count("urls") - int(made.tally.select(pl.sum_horizontal(STATES).sum()).item()), 0)
+def _unfollowed(parts: Parts, outline: Outline) -> int:
+    """The URLs that only links name, where those are not followed."""
+    if not parts.of("links"):
+        return 0
+    urls = parts.scan("urls").filter(ONLY_LINKED, ~outline.followed.covers, fetches=0)
+    return int(urls.join(parts.scan("facts"), on="key", how="anti").select(pl.len()).collect().item())
 
 
 def _checks(fit: Fit, activity: Activity, parts: Parts, settings: Settings, cycle: Cycle) -> list[Check]:

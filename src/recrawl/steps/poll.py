@@ -14,7 +14,7 @@ import polars as pl
 
 from recrawl.checks import Check
 from recrawl.ingest.inputs import ingest_batches
-from recrawl.ingest.signals import catalog_of, mend_for_patterns
+from recrawl.ingest.signals import catalog_of
 from recrawl.runner import Runner
 from recrawl.secrets import hidden
 from recrawl.settings import allowing_private
@@ -25,6 +25,7 @@ from recrawl.sources.reading import MAX_DEPTH, Reading, abridged, mark_empty
 from recrawl.sources.remote import Walk
 from recrawl.sources.schedule import choose
 from recrawl.sources.shop import Shop
+from recrawl.state.update import mend
 from recrawl.storage.locks import locked
 from recrawl.storage.places import Place, remove, remove_folder
 from recrawl.store import check_log
@@ -69,7 +70,7 @@ def cache_of(home: Home) -> Iterator[Place]:
 def poll(home: Home, allow_private: bool = False, force: bool = False) -> Polled:
     """Read each source that is due, or with `force` every one. A broken source is recorded and raises nothing."""
     with cache_of(home) as folder:
-        mend_for_patterns(home, Runner(home.settings.compute))
+        mend(home, Runner(home.settings.compute))
         chosen = due = _choose(home, force)
         done: list[Done] = []
         stops: list[str] = []
