@@ -126,6 +126,16 @@ def test_a_trap_starves_while_real_pages_are_found(site, watcher, trap):
     asked = [path for _ in range(8) for path in watcher.night(60)]
     assert set(chain) <= set(asked)
     assert len({path for path in asked if path.startswith(("/cal", "/search"))}) <= 15
+    assert "left alone, as their like brought nothing new" in watcher.planned.stdout
+
+
+@pytest.mark.parametrize("text", ["Page {n}.", "Wind: {wind} knots."])
+def test_pages_that_say_little_are_no_trap(site, watcher, text):
+    for n in range(40):
+        links = "".join(f'<a href="/?n={3 * n + step}">More</a>' for step in (1, 2, 3) if 3 * n + step < 40)
+        site[f"/?n={n}" if n else "/"] = f"<h1>Page {n}</h1><p>{text.format(n=n, wind=100 + n)}</p>{links}"
+    watcher.use()
+    assert {path for _ in range(3) for path in watcher.night()} == site.keys()
 
 
 def test_bare_lists_of_links_are_followed_for_as_long_as_they_lead_to_pages(site, watcher):

@@ -171,7 +171,8 @@ def _of_the_body(fetches: pl.DataFrame, runs: Runs, judged: Judged, before: pl.D
         again = read & ((runs.previous(read) >= 0) | runs.spread(_given(before["gist"])))
         columns |= {
             "gist": pick(fetches["text_gist"], last_read, before["gist"]),
-            "leads": before["leads"].to_numpy() + runs.total(fetches["new_links"].fill_null(0).to_numpy() * again),
+            "leads": before["leads"].fill_null(0).to_numpy()
+            + runs.total(fetches["new_links"].fill_null(0).to_numpy() * again),
         }
     return columns
 

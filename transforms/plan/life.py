@@ -7,6 +7,7 @@ from recrawl.transforms.history.redirects import is_permanent
 from recrawl.transforms.hosts import dropouts, verdicts
 from recrawl.transforms.hosts.incidents import excused
 from recrawl.transforms.plan.scores import alive
+from recrawl.transforms.site.frontier import STARVED
 
 
 def with_state(urls: pl.DataFrame, recent_signals: pl.DataFrame, incidents: pl.DataFrame, cycle: Cycle) -> pl.DataFrame:
@@ -46,7 +47,7 @@ def with_holds(urls: pl.DataFrame, versions: pl.DataFrame, starved: pl.Expr, cyc
         "a rule excludes it": col("excluded"),
         "its value is 0": col("value") == 0,
         "it is another spelling of a page": col("alias_of").is_not_null() & col("check").is_null(),
-        "links like the one that led to it have long brought nothing new": starved,
+        STARVED: starved,
         "only a source names it, on a host that is not crawled": ~col("named") & ~col("crawled"),
         "it shows the host's page for what is missing (a soft 404)": dead & (col("stand_in") == "soft 404"),
         "complete runs no longer show it": dead & col("dropped_at").is_not_null(),

@@ -13,6 +13,7 @@ from recrawl.transforms.cycle import Cycle
 from recrawl.transforms.history.state import among
 from recrawl.transforms.schemas import DRY
 
+STARVED = "links like the one that led to it have long brought nothing new"
 GIST_DIGITS = 6  # in hex, of each token in a gist: one in thirty is met twice by chance in a full sample
 
 
@@ -64,6 +65,10 @@ def _fruitful(urls: pl.DataFrame) -> pl.Series:
     )
     rows = shown.select("key", "host", token=tokens).explode("token").drop_nulls()
     novel = rows.filter(pl.struct("host", "token").is_first_distinct())["key"]
+    # Where next to no page has a text of its own, as on a site of figures, a hash of its own has to do.
+    terse = among(novel).sum().over("host") < tuning.MANY_PAGES
+    original = pl.struct("host", "content").is_first_distinct()
+    novel = shown.filter(among(novel) | terse & original)["key"]
     fruitful = urls.filter(among(novel) | (col("changes") > 0) | (col("visits") > 0) & col("content").is_null())["key"]
     # A redirect's target is a page in its own right, and is judged as one.
     fruitful = pl.concat([fruitful, urls.drop_nulls("moved_to").unique("moved_to", keep="first")["key"]])

@@ -28,6 +28,7 @@ _MARKDOWN_LINK, _QUERY = (
     re.compile(r"!?\[(?:[^\[\]]|\[[^\[\]]*\])*+\]\([^()\s]*\)"),
     re.compile(r"(\]\([^()\s?;]*)[?;][^()\s]*\)"),
 )
+_NUMBER, _WORD = re.compile(r"\d+"), re.compile(r"\w")
 _TYPES = MimeTypes()  # not the machine's own, so that all agree
 _PAGE_TYPES = (None, "text/html", "application/xhtml+xml", "application/pdf", "text/plain", "text/markdown")
 
@@ -78,7 +79,8 @@ def of_page(tree: LexborHTMLParser, with_links: bool) -> Pointers:
     )
     if not with_links:
         return found
-    links, menus = {target: False} if target else {}, {node.mem_id for node in tree.css(_MENUS)}
+    links = dict.fromkeys(filter(None, (target, found.canonical)), False)
+    menus = {node.mem_id for node in tree.css(_MENUS)}
     for node in tree.css(_LINKS)[:MAX_LINKS]:
         given = node.attributes
         written = (given.get("href") or given.get("src") or "").partition("#")[0]
@@ -101,7 +103,7 @@ def columns(
     if url in scope:
         links = found.followed(led_to, scope, header).items()
         row[LINKS_COLUMN] = " ".join(MENU * in_menu + target for target, in_menu in links) or None
-        row["text_gist"] = _gist(copy)
+        row["text_gist"] = _gist(copy, url)
     return row
 
 
@@ -125,15 +127,18 @@ def _page_at(written: str, base: str) -> str | None:
     return url if url and _is_a_page(url.partition("?")[0].rpartition("/")[2].partition(".")[2].lower()) else None
 
 
-def _gist(copy: Copy | None) -> str:
-    """Tokens of the longest things that the page itself has to say. A calendar's months differ in none of them."""
-    said = set()
-    for text, role in zip(copy.texts, copy.roles, strict=True) if copy else ():
-        if role.lower() == OWN and not text.startswith("#"):
-            text = _MARKDOWN_LINK.sub("", text)
-            said.add(re.sub(r"\d+", "", text) if len(text) <= tuning.SHORT_CHARS and role == OWN else text)
-    longest = sorted(said, key=lambda text: (-len(text), text))[:_GIST_BLOCKS]
-    tokens = (
-        f"{zlib.crc32(text.encode(errors='replace')):08x}"[:GIST_DIGITS] for text in longest if re.search(r"\w", text)
-    )
+def _gist(copy: Copy | None, url: str) -> str:
+    """Tokens of the longest things that the page itself has to say.
+
+    A short line may only repeat the numbers that name the page, as "No events in 2031" does. Those are left out.
+    """
+    blocks = [*zip(copy.texts, copy.roles, strict=True)] if copy else []
+    headings = " ".join(text for text, _ in blocks if text.startswith("#"))
+    naming = {number.lstrip("0") for number in _NUMBER.findall(f"{url} {headings}")}
+    said = {_MARKDOWN_LINK.sub("", text) for text, role in blocks if role.lower() == OWN and not text.startswith("#")}
+    tokens = []
+    for text in sorted(filter(_WORD.search, said), key=lambda text: (-len(text), text))[:_GIST_BLOCKS]:
+        if len(text) <= tuning.SHORT_CHARS:
+            text = _NUMBER.sub(lambda number: "" if number[0].lstrip("0") in naming else number[0], text)
+        tokens.append(f"{zlib.crc32(text.encode(errors='replace')):08x}"[:GIST_DIGITS])
     return "".join(tokens) or "-"

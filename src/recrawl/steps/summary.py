@@ -12,6 +12,7 @@ from recrawl.transforms import billing
 from recrawl.transforms.plan.allowance import Afforded
 from recrawl.transforms.plan.table import Plan
 from recrawl.transforms.plan.warnings import STATES
+from recrawl.transforms.site.frontier import STARVED
 from recrawl.words import counted
 
 _UNLIKELY, _WORTH_SAYING = 0.01, 0.25  # the chance of a change, and the share of the spend on such pages
@@ -26,6 +27,7 @@ class Summary:
     hosts: int
     states: dict[str, int]
     on_peers: int
+    starved: int
     expected_spend: float
     expected_changes: float
     freshness: float | None  # over the last week
@@ -65,6 +67,8 @@ class Summary:
             "known": known and f"{counted(known, 'URL')}: {_counts(self.states)}",
             "links": self.unfollowed
             and f"lead to {counted(self.unfollowed, 'URL')} in no sitemap, which follow_links would add",
+            "traps": self.starved
+            and f"{counted(self.starved, 'linked URL')} left alone, as their like brought nothing new",
             "copies": self.up_to_date is not None and f"about {self.up_to_date:.0%} are up to date at this moment",
             "spare": self.spare > self.expected_spend * _WORTH_SAYING and self._spare(),
             "peers": self.on_peers and f"{counted(self.on_peers, 'URL')} ranked on peers alone, for lack of history",
@@ -99,6 +103,7 @@ def summarize(
         lanes=dict(made.visits.group_by("lane").len().sort("len", "lane", descending=[True, False]).iter_rows()),
         hosts=made.visits["host"].n_unique(),
         states={state: count[state] for state in STATES},
+        starved=made.tally.filter(held=STARVED).select(pl.sum_horizontal(STATES).sum()).item(),
         on_peers=count["on_peers"],
         expected_spend=made.expected_spend,
         expected_changes=float(made.chosen.filter(pl.col("visits") > 0, state="live")["p_changed"].sum()),
