@@ -19,6 +19,7 @@ SITE, LINKS, PAGES_A_FILE = "https://site.example/", 20, 100_000
 
 
 def main(folder: Path, pages: int) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
     home, log, n = new_home(folder), folder / "log", pl.col("n")
     (home / "recrawl.toml").write_text(f'[[sources]]\nurl = "{SITE}"\nfollow_links = true\n', encoding="utf-8")
     log.mkdir(exist_ok=True)
