@@ -10,6 +10,7 @@ from recrawl.transforms import tuning
 from recrawl.transforms.cycle import Cycle
 from recrawl.transforms.history.pages import wanted
 from recrawl.transforms.plan import policies
+from recrawl.transforms.site.frontier import STARVED
 
 # Enough to tell pages apart, and few enough that the order of floating-point sums does not show.
 DIGITS = 6
@@ -76,8 +77,9 @@ def alive() -> pl.Expr:
 
 
 def given_up() -> pl.Expr:
-    """Pages that have failed for so long that no spend can be expected to keep them fresh."""
-    return (pl.col("last_fetched_at") - pl.col("failing_since") > tuning.USUAL_DAYS).fill_null(False)
+    """Pages that no spend can be expected to keep fresh: they have long failed, or lie in a trap."""
+    failed = pl.col("last_fetched_at") - pl.col("failing_since") > tuning.USUAL_DAYS
+    return (failed | (pl.col("held") == STARVED)).fill_null(False)
 
 
 def clearing_prices(sample: pl.DataFrame, amount: float, policy: Policy, cycle: timedelta) -> dict[str, float]:

@@ -1,7 +1,6 @@
 """Which URLs are other spellings of a page: by an idle parameter, or as its twins.
 
-Twins show the same words, and either one names the other as canonical, or they differ only as `/a` and `/a/index.html`
-do. Merging two pages is worse than fetching one twice, so a pair that has once differed at the same time stays apart.
+Merging two pages is worse than fetching one twice, so a pair that has once differed at the same time stays apart.
 """
 
 from collections.abc import Sequence
@@ -11,18 +10,16 @@ from typing import NamedTuple
 import polars as pl
 
 from recrawl.settings.planning import Rule
-from recrawl.tables import complete
+from recrawl.tables import complete, null
 from recrawl.transforms import tuning
 from recrawl.transforms.history.state import Over, Scan, among
 from recrawl.transforms.runs import as_before
-from recrawl.transforms.schemas import ALIASES, PARAMETERS, URLS
-from recrawl.transforms.site import parameters
+from recrawl.transforms.schemas import ALIASES, PARAMETERS
+from recrawl.transforms.site import parameters, twins
 
 _READ = ("key", "url", "host", "words", "words_at", "canonical", "first_seen_at", "signalled_at", "misses")
-_NO_ROWS = URLS.to_frame().select(_READ).with_columns(has_id=False)
-_INDEX = r"(?i)/(?:index\.(?:\w?html?|php|aspx?))?$"
 _SALTED = "^(?:fields/|items/|columns:)"  # the extractors whose hashes take in the URL
-_LENT_IDS = 2**62
+_LENT_IDS = 2**62  # added to a fetch's `row_id`, which is then no ingest's
 
 
 class Kin(NamedTuple):
@@ -35,7 +32,7 @@ class Kin(NamedTuple):
 
     def respelt(self, rows: pl.DataFrame, rules: Sequence[Rule]) -> pl.DataFrame:
         """Links or signals, with no idle parameter in their `url`. The next read has them again if that was wrong."""
-        if self.parameters.is_empty() and not any(rule.ignore_parameters for rule in rules):
+        if self.parameters.is_empty() and not _ignore_any(rules):
             return rows
         doubtful = rows.filter(~among(self.aliases.filter("apart")["key"]))
         bare = parameters.stripped(doubtful, self.parameters, rules).select("url", "moved_to", "target")
@@ -45,123 +42,82 @@ class Kin(NamedTuple):
 
 
 def find(over: Over, earlier: Kin, rules: Sequence[Rule]) -> Kin:
-    col, twins = pl.col, _twins(over)
-    ruled = any(rule.ignore_parameters for rule in rules)
-    if twins.is_empty() and not (ruled or earlier.parameters.height or earlier.aliases.height):
+    col, words = pl.col, twins.shared_words(over)
+    if not (len(words) or earlier.parameters.height or earlier.aliases.height or _ignore_any(rules)):
         return earlier
+    alike = _urls(over, col("words").is_in(words.implode()))
+    known, stripped = _by_parameter(over, alike, earlier, rules)
+    aliases = pl.concat([stripped, _by_twin(over, alike, stripped["key"], earlier, rules)], how="diagonal")
 
-    def rows(test: pl.Expr) -> pl.DataFrame:
-        return _found(over, test)
-
-    def compared(aliases: pl.DataFrame) -> pl.DataFrame:
-        return _pairs(aliases, rows(among(aliases["target"])), earlier.aliases)
-
-    suspects = pl.concat([parameters.suspected(twins), earlier.parameters.filter("idle")]).unique()
-    suspects = suspects.join(earlier.parameters.filter(~col("idle")), on=parameters.NAME, how="anti")
-    spelt = rows(parameters.HAS_ANY & (col("host").is_in(suspects["host"].implode()) | ruled))
-
-    def by_parameter(idle: pl.DataFrame) -> pl.DataFrame:
-        found = spelt.join(parameters.stripped(spelt, idle, rules), on="url").filter(col("ruled") | ~col("has_id"))
-        return found.with_columns(by=pl.when("ruled").then(pl.lit("rule")).otherwise(pl.lit("parameter"))).drop("ruled")
-
-    learned = by_parameter(suspects).filter(by="parameter")
-    known = parameters.judged(suspects, earlier.parameters, compared(learned))
-    aliases = by_parameter(known)
-
-    paired = earlier.aliases.filter(by="twin").drop_nulls("moved_to").select("key", "moved_to", "target")
-    free = ~among(aliases["key"]) & ~col("target").is_in(aliases["key"].implode())
-    paired = pl.concat([paired, _paired(twins.filter(~among(aliases["key"])), earlier.merged)]).unique(
-        "key", keep="first"
-    )
-    paired = rows(among(paired["key"])).join(paired, on="key").filter(free, ~col("has_id"))
-    kept = parameters.pieces(paired).filter(parameters.stated(rules, "keep_parameters"))["url"]
-    # A page that is gone, or now redirects, leaves its twins to speak for themselves.
-    standing = rows(among(paired["target"])).filter(misses=0)["key"]
-    paired = paired.filter(~col("url").is_in(kept.implode()), col("target").is_in(standing.implode()))
-    aliases = pl.concat([aliases, paired.with_columns(by=pl.lit("twin"))], how="diagonal")
-
-    split = compared(aliases.filter(col("by") != "rule")).filter("conflict")
+    learned = col("by") != "rule"
+    split = _pairs(over, aliases.filter(learned), earlier.aliases).filter("conflict")
     apart = pl.concat([split["url"], split["other"], earlier.aliases.filter("apart")["url"]])
-    aliases = aliases.with_columns(apart=col("url").is_in(apart.implode()) & (col("by") != "rule"))
+    aliases = aliases.with_columns(apart=col("url").is_in(apart.implode()) & learned)
     return Kin(known, complete(_followed(aliases), ALIASES).sort("key"))
 
 
-def _found(over: Over, test: pl.Expr) -> pl.DataFrame:
-    rows: list[pl.DataFrame] = over("find aliases", partial(_rows, test))
+def _ignore_any(rules: Sequence[Rule]) -> bool:
+    return any(rule.ignore_parameters for rule in rules)
+
+
+def _by_parameter(
+    over: Over, alike: pl.DataFrame, earlier: Kin, rules: Sequence[Rule]
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """PARAMETERS, and the URLs that have an idle one."""
+    col = pl.col
+    suspects = pl.concat([parameters.suspected(alike), earlier.parameters.filter("idle")]).unique()
+    suspects = suspects.join(earlier.parameters.filter(~col("idle")), on=parameters.NAME, how="anti")
+    spelt = _urls(over, parameters.HAS_ANY & (col("host").is_in(suspects["host"].implode()) | _ignore_any(rules)))
+
+    def without(idle: pl.DataFrame) -> pl.DataFrame:
+        found = spelt.join(parameters.stripped(spelt, idle, rules), on="url").filter(col("ruled") | ~col("has_id"))
+        return found.with_columns(by=pl.when("ruled").then(pl.lit("rule")).otherwise(pl.lit("parameter"))).drop("ruled")
+
+    pairs = _pairs(over, without(suspects).filter(by="parameter"), earlier.aliases)
+    known = parameters.judged(suspects, earlier.parameters, pairs)
+    return known, without(known)
+
+
+def _by_twin(over: Over, alike: pl.DataFrame, taken: pl.Series, earlier: Kin, rules: Sequence[Rule]) -> pl.DataFrame:
+    """The twins of now and of before, among the URLs that are not `taken` for aliases already."""
+    col, new = pl.col, twins.paired(alike.filter(~among(taken)), earlier.merged)
+    old = earlier.aliases.filter(by="twin").drop_nulls("moved_to").select(new.columns)
+    pairs = pl.concat([old, new]).unique("key", keep="first")
+    free = _urls(over, among(pl.concat([pairs["key"], pairs["target"]])) & ~among(taken))
+    # A page that is gone, or now redirects, leaves its twins to speak for themselves.
+    rows = free.join(pairs, on="key").filter(
+        ~col("has_id"), col("target").is_in(free.filter(misses=0)["key"].implode())
+    )
+    kept = parameters.pieces(rows).filter(parameters.stated(rules, "keep_parameters"))["url"]
+    return rows.filter(~col("url").is_in(kept.implode())).with_columns(by=pl.lit("twin"))
+
+
+def _urls(over: Over, test: pl.Expr) -> pl.DataFrame:
+    rows: list[pl.DataFrame] = over("find aliases", partial(_of_shard, test))
     return pl.concat(rows)
 
 
-def _rows(test: pl.Expr, scan: Scan) -> pl.DataFrame:
+def _of_shard(test: pl.Expr, scan: Scan) -> pl.DataFrame:
     """A URL that the user has given an id is a page of its own, unless a rule says otherwise."""
     rows = scan("urls").select(_READ).filter(test).collect()
     ids = scan("facts").select("key", "id").drop_nulls().filter(among(rows["key"])).collect()
     return rows.with_columns(has_id=among(ids["key"]))
 
 
-def _twins(over: Over) -> pl.DataFrame:
-    """The URLs whose words other spellings of one page show too, and no other page does. Numbers are compared first."""
-    col = pl.col
-    words = pl.concat(over("compare words", _words)).sort()
-    if (twice := words.filter(words == words.shift())).len():
-        pages = pl.concat(over("compare paths", partial(_pages, twice.unique())))
-        twice = pages.group_by("words").agg(col("page").n_unique()).filter(page=1)["words"]
-    if twice.is_empty():
-        return _NO_ROWS
-    return _found(over, col("words").is_in(twice.implode()))
-
-
-def _words(scan: Scan) -> pl.Series:
-    return scan("urls").select("words").drop_nulls().collect().to_series()
-
-
-def _pages(words: pl.Series, scan: Scan) -> pl.DataFrame:
-    rows = scan("urls").filter(pl.col("words").is_in(words.implode()))
-    return rows.select("words", page=_path(pl.coalesce("canonical", "url")).hash()).unique().collect()
-
-
-def _path(url: pl.Expr) -> pl.Expr:
-    return url.str.extract(r"^https?://(?:www\.)?([^?;]*)").str.replace(_INDEX, "")
-
-
-def _loose(url: pl.Expr) -> pl.Expr:
-    """Without what a server seldom tells apart."""
-    query = url.str.extract(r"[?;](.*)").fill_null("").str.split("&").list.sort().list.join("&")
-    return _path(url) + "?" + query
-
-
-def _paired(twins: pl.DataFrame, merged: pl.DataFrame) -> pl.DataFrame:
-    """The page is the twin that was kept before, or is named as canonical, or that a source lists, or is shortest."""
-    col, url = pl.col, pl.col("url")
-    rows = twins.filter(misses=0).with_columns(page=_loose(pl.coalesce("canonical", url)))
-    order = (~among(merged["target"]), col("canonical").is_not_null(), col("signalled_at").is_null())
-    pages = rows.filter(col("page") == _loose(url), ~among(merged["key"]))
-    pages = pages.sort(*order, url.str.starts_with("http:"), url.str.len_bytes(), url).unique(
-        ["words", "page"], keep="first"
-    )
-    rows = rows.join(pages.select("words", "page", moved_to="url", target="key"), on=["words", "page"])
-    # Many pages that name one, as if all were the home page, are a slip in a template.
-    rows = rows.filter(col("key") != col("target"), _path(url).n_unique().over("target") < tuning.MANY_PAGES)
-    return rows.select("key", "moved_to", "target")
-
-
-def _pairs(aliases: pl.DataFrame, pages: pl.DataFrame, earlier: pl.DataFrame) -> pl.DataFrame:
+def _pairs(over: Over, aliases: pl.DataFrame, earlier: pl.DataFrame) -> pl.DataFrame:
     """Each spelling of a page with the `other` that was seen just before it, as `parameters.judged` takes them."""
-    col = pl.col
+    col, pages = pl.col, _urls(over, among(aliases["target"]))
     rows = pl.concat([aliases, pages.with_columns(target="key")], how="diagonal").drop_nulls("words")
     rows = rows.join(earlier.select("key", judged_at="words_at", was_apart="apart"), on="key", how="left")
-    rows = rows.sort("target", "words_at", "key")
-    same = col("words") == col("words").shift()
+    same, bare = col("words") == col("words").shift(), col("key") == col("target")
     # What has been compared already is not in conflict with a change that came soon after.
-    fresh = col("words_at").ne_missing(col("judged_at"))
+    fresh, apart = col("words_at").ne_missing(col("judged_at")), col("was_apart").fill_null(False)
     at_once = (col("words_at").diff() < tuning.AT_ONCE) & fresh & fresh.shift()
-    bare = col("key") == col("target")
-    pairs = rows.select(
+    pairs = rows.sort("target", "words_at", "key").select(
         "url",
         other=col("url").shift(),
-        same=same & ~col("was_apart").fill_null(False),
-        conflict=(~same & at_once)
-        | (col("was_apart") & (bare.shift() | bare)).fill_null(False)
-        | (bare & col("was_apart").shift()).fill_null(False),
+        same=same & ~apart,
+        conflict=(~same & at_once) | (apart & bare.shift()) | (bare & apart.shift()),
         works=(bare | bare.shift()) & (col("misses") + col("misses").shift() == 0),
         follows=as_before("target"),
     )
@@ -186,7 +142,7 @@ def lent(fetches: pl.DataFrame, merged: pl.DataFrame) -> pl.DataFrame:
     # Such a hash differs with the spelling. Under a label of its own, the fields are compared instead.
     salted = col("extractor").str.contains(_SALTED).fill_null(False)
     return rows.with_columns(
-        pl.when(False).then(col("bytes", "credits", "plan_id")).name.keep(),
+        *(null(name, rows.schema[name]) for name in ("bytes", "credits", "plan_id")),
         extractor=pl.when(salted).then(pl.format("{} {}", "extractor", "key")).otherwise("extractor"),
         copy=pl.when(~salted).then("copy"),
         lender="key",

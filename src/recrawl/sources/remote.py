@@ -113,7 +113,7 @@ class Walk:
             if unsure or (copy.document.kind != "listing" and copy.document.entries.height):
                 self._at_hand[each] = copy
                 (feeds if each in found.feeds else sitemaps).append(each)
-        self._reading.found = survey.in_words([*named, *sitemaps], feeds)
+        self._reading.found = survey.in_words([*named, *sitemaps], feeds) if settled else None
         surveyed_at = datetime.now(UTC) if settled else datetime.fromtimestamp(0, UTC)
         return replace(outline, surveyed_at=surveyed_at.isoformat(), files=(*sitemaps, *feeds), named=bool(named))
 

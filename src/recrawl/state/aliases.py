@@ -25,24 +25,15 @@ def catch_up(change: Change, added: Parts, edited: pl.Series | None, runner: Run
     earlier, parts = stored(change.parts), change.parts
     state = parts.only(parts.of("urls", "facts"))
     now = aliases.find(partial(shards.over, state, change.manifest.shard_keys, runner), earlier, change.settings.rules)
-    now = now._replace(
-        aliases=now.aliases.filter(~Takedown.of(parts).covers(now.aliases["moved_to"]))
-        if now.aliases.height
-        else now.aliases
-    )
+    if now.aliases.height:
+        now = Kin(now.parameters, now.aliases.filter(~Takedown.of(parts).covers(now.aliases["moved_to"])))
     for table, before, rows in zip(Kin._fields, earlier, now, strict=True):
         if not rows.equals(before):
             change.swap(parts.of(table), [write_part(change.root, table, rows)] if rows.height else [])
     revised = aliases.revised(earlier, now)
     again = now.merged["key"] if edited is None else pl.concat([revised, edited])
     if len(again) and parts.of("lent"):
-        void = (
-            parts.scan("lent")
-            .filter(pl.col("lender").is_in(again.implode()))
-            .select("key", "lender")
-            .unique()
-            .collect()
-        )
+        void = parts.scan("lent").select("key", "lender").filter(pl.col("lender").is_in(again.implode())).collect()
         texts.drop(change, "lent", void)
         change.edited += [void["key"]] * bool(void.height)
     # Each alias lends all its fetches once, and from then on the new ones.
