@@ -1,5 +1,7 @@
 """An address is enough: sitemaps and feeds are found, and links are followed."""
 
+import shutil
+
 import polars as pl
 import pytest
 from bodies import START, prose
@@ -124,6 +126,16 @@ def test_a_trap_starves_while_real_pages_are_found(site, watcher, trap):
     asked = [path for _ in range(8) for path in watcher.night(60)]
     assert set(chain) <= set(asked)
     assert len({path for path in asked if path.startswith(("/cal", "/search"))}) <= 15
+    assert "left alone, as their like brought nothing new" in watcher.planned.stdout
+
+
+@pytest.mark.parametrize("text", ["Page {n}.", "Wind: {wind} knots."])
+def test_pages_that_say_little_are_no_trap(site, watcher, text):
+    for n in range(40):
+        links = "".join(f'<a href="/?n={3 * n + step}">More</a>' for step in (1, 2, 3) if 3 * n + step < 40)
+        site[f"/?n={n}" if n else "/"] = f"<h1>Page {n}</h1><p>{text.format(n=n, wind=100 + n)}</p>{links}"
+    watcher.use()
+    assert {path for _ in range(3) for path in watcher.night()} == site.keys()
 
 
 def test_bare_lists_of_links_are_followed_for_as_long_as_they_lead_to_pages(site, watcher):
@@ -141,6 +153,16 @@ def test_a_first_run_goes_on_to_what_it_finds_for_as_long_as_the_budget_lasts(si
     fetched = watcher.query("SELECT url FROM fetches")["url"]
     assert fetched.is_unique().all()
     assert 20 <= len(fetched) <= 25 - watcher.query("SELECT sum(requests) FROM reads").item()
+
+
+def test_a_crawl_goes_on_after_all_that_is_derived_was_deleted(site, watcher):
+    pages = manual(site, "/")
+    watcher.use().night()
+    watcher.cli("plan", "--budget", 9)
+    for command in (["fetch"], ["poll", "--force"]):
+        shutil.rmtree(watcher.root / "derived")
+        watcher.cli(*command)
+    assert pages <= set(watcher.night())
 
 
 def logged(nights):

@@ -91,7 +91,7 @@ class Walk:
             reading.add(self._source.url, Document("robots", problem=self._charge(reply).error))
             if reply.error:
                 return
-        if due or (outline.named and not named):
+        if due or outline.named != bool(named):
             outline = await self._survey(url, page or self._charge(await self._client.get(url)), named, outline)
             reading.cache.save_outline(outline)
         await self._sitemaps(document_of("robots", [*named, *outline.files], url), depth=0)
@@ -113,7 +113,7 @@ class Walk:
             if unsure or (copy.document.kind != "listing" and copy.document.entries.height):
                 self._at_hand[each] = copy
                 (feeds if each in found.feeds else sitemaps).append(each)
-        self._reading.found = survey.in_words([*named, *sitemaps], feeds)
+        self._reading.found = survey.in_words([*named, *sitemaps], feeds) if settled else None
         surveyed_at = datetime.now(UTC) if settled else datetime.fromtimestamp(0, UTC)
         return replace(outline, surveyed_at=surveyed_at.isoformat(), files=(*sitemaps, *feeds), named=bool(named))
 
