@@ -1,6 +1,9 @@
 """The planner with one mechanism, floor or special case taken out."""
 
-from collections.abc import Callable
+import inspect
+import textwrap
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
@@ -11,9 +14,9 @@ import numpy as np
 import polars as pl
 
 from recrawl.transforms import tuning
-from recrawl.transforms.hosts import missing_hashes, outages, returns
-from recrawl.transforms.model import checking, clock, dates, trust
-from recrawl.transforms.plan import chances
+from recrawl.transforms.hosts import health, missing_hashes, outages, returns
+from recrawl.transforms.model import checking, clock, dates, estimating, evidence, priors, trust, youth
+from recrawl.transforms.plan import chances, selection
 from recrawl.transforms.schemas import OUTAGES
 
 busiest, refit_trust, yields = clock._busiest, checking.refit, chances.yields
@@ -29,7 +32,46 @@ def setting(name: str, value: object) -> Callable[[], Any]:
     return partial(patch.object, tuning, name, value)
 
 
+def edited(function: Callable[..., Any], old: str, new: str) -> Callable[[], Any]:
+    """For a special case that is only part of a function."""
+
+    @contextmanager
+    def altered() -> Iterator[None]:
+        source, made = textwrap.dedent(inspect.getsource(function)), {}
+        if old not in source:
+            raise ValueError(f"{function.__qualname__} no longer has {old!r}")
+        exec(source.replace(old, new), function.__globals__, made)
+        code, function.__code__ = function.__code__, made[function.__name__].__code__
+        try:
+            yield
+        finally:
+            function.__code__ = code
+
+    return altered
+
+
 WITHOUT = {
+    "one-release": edited(clock._Days.week, "np.minimum(excess, most)", "excess"),
+    "chance-rhythm": edited(clock._Days.week, "1 - 6 / spread.clip(6)", "1"),
+    "cycle-paces": edited(clock.fit, "int(np.clip(round(DAY / cycle), 1, 24))", "1"),
+    "small-hosts": edited(clock.fit, "    if not kept.any()", "    kept[0] = False\n    if not kept.any()"),
+    "type-priors": setting("GROUP_PEERS", 1e9),
+    "peers25": edited(priors.refit, "tuning.HOST_PEERS", "25"),
+    "blind": edited(estimating._estimate, "np.where(blind,", "np.where(False,"),
+    "stale-claim": edited(estimating._estimate, "harmonic(claim)", "harmonic(hazard)"),
+    "source-dates": lambda: patch.object(dates, "borne_out", lambda _e, _v, size: np.zeros(size)),
+    "families": lambda: patch.object(checking, "STEPS", 0),
+    "recall-bound": edited(checking.refit, "np.where(due > moved,", "np.where(False,"),
+    "moves-teach": edited(evidence.Evidence.log_likelihood, "+= self._of_moves()", "+= 0"),
+    "source-timing": edited(evidence.Evidence.best_timed, "not trusted.any()", "True"),
+    "build-clock": edited(evidence.Evidence.move_hazard, "kind == MASS", "False"),
+    "punctual": edited(trust.Trust.shown_by, "self.punctual[source]", "0"),
+    "dated-ahead": edited(trust.Trust.shown_by, "self.ahead[source]", "False"),
+    "seen-moves": edited(trust._shares, "prior / (1 + real * earlier)", "prior"),
+    "watched": edited(selection.select, 'total["watched"]', "0"),
+    "unconfirmed": edited(chances.with_chance, '(~dead & (col("visits") > 0)', '(~dead & (col("visits") < 0)'),
+    "slowness": edited(health.assess, "* briskness", "* 1"),
+    "host-chance": setting("BENEFIT_OF_THE_DOUBT", 1e9),
     # Rates
     "clocks": setting("MAX_CLOCKS", 0),
     "type-clocks": lambda: patch.object(clock, "_busiest", lambda *given: busiest(*given) & (given[-1] > 1)),

@@ -86,6 +86,7 @@ def cases_of(histories: list[History]) -> dict[str, Case]:
         ]
         for name, kinds in SITEMAPS.items():
             cases.append(Case(name, traces, BY_LASTMOD, terms=partial(simulated.sitemaps, kinds=kinds)))
+        cases.append(Case("dated", traces, BY_LASTMOD, terms=simulated.dated_sitemaps))
     if shops := [each for each in traces if each.name in SHOPS]:
         cases.append(Case("listings", shops, BY_LISTING, SHOP_DAYS, simulated.listings))
     if documents := [each for each in traces if each.name in DOCUMENTS]:
