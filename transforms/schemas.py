@@ -258,7 +258,6 @@ DRY = _row(form=TEXT, trial=KEY)
 # ── model and plan ──
 FACTORS = {
     "peer_rate": "changes a day on pages of the same host and type",
-    "size_factor": "what the page's size does to its rate (1 is nothing)",
     "site_pace": "how fast pages of this host and type have changed since the last visit (1 is usual)",
     "site_pace_ahead": "their pace in the coming days, by the host's weekly rhythm",
     "silent_hazard": "changes expected from the time since the last visit",

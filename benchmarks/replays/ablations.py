@@ -81,8 +81,6 @@ WITHOUT = {
     "pace-ahead": setting("AHEAD_DAYS", 1e9),
     "hours": setting("HOUR_DOUBT", 1e9),
     "youth": setting("FIRST_CRAWL_DAYS", 1e9),
-    "size": setting("SIZE_DOUBT", np.inf),
-    "size-limit": setting("SIZE_REACH", np.inf),
     "fading": setting("RATE_HALF_LIFE_DAYS", 1e9),
     "dates": lambda: patch.object(dates, "variety", lambda _owner, _dated, size: np.zeros(size)),
     "bare-hints": lambda: patch.object(missing_hashes, "are_usual", lambda _: False),

@@ -1,4 +1,4 @@
-"""What a page's siblings, weekday, age and size add to its own record."""
+"""What a page's siblings, weekday and age add to its own record."""
 
 import numpy as np
 import polars as pl
@@ -69,17 +69,6 @@ def test_young_pages_are_livelier_only_where_the_log_shows_it(livelier, low, hig
     assert low < mean_of("p_changed", log + [fetch(url, 70, content=0) for url in newborn], 75, newborn) < high
 
 
-@pytest.mark.parametrize(("slope", "low", "high"), [(1, 2, 100), (0, 0.7, 1.4)])
-def test_long_pages_change_more_only_where_the_log_shows_it(slope, low, high):
-    pages = urls("a.example", 600)
-    sizes = dict(zip(pages, np.geomspace(3_000, 100_000, len(pages)).round(), strict=True))
-    chances = 0.03 * (np.array(list(sizes.values())) / 20_000) ** slope
-    log = [{**row, "bytes": sizes[row["url"]]} for row in crawl_of(pages, range(60), lambda _: chances)]
-    log += [fetch(f"https://a.example/p/{size}-bytes", 0, content=0, bytes=size) for size in (4_000, 90_000)]
-    short, long = planner(log).stats(day(60)).filter(pl.col("url").str.ends_with("bytes"))["change_rate"]
-    assert low < long / short < high
-
-
 def test_explain_shows_each_mechanism(tmp_path, cli):
     crawl = Crawl(tmp_path)
     crawl.ingest(until(crawl_of(PAGES, range(61), releases(11, 23, 42, 59)), 55, set(PAGES[:20])))
@@ -87,7 +76,7 @@ def test_explain_shows_each_mechanism(tmp_path, cli):
     lines = [line.split() for line in cli("explain", PAGES[-1]).stdout.splitlines()]
     assert float(next(words[2] for words in lines if words[:2] == ["site", "pace"])) > 2
     labels = {" ".join(words[:2]) for words in lines}
-    assert {"peer rate", "size factor", "young hazard", "signal hazard"} <= labels
+    assert {"peer rate", "young hazard", "signal hazard"} <= labels
 
 
 def repricing(hour_of_day, gaps):

@@ -43,8 +43,7 @@ def _estimate(history: History, group: Ints, model: Model, as_of: datetime, cycl
     evidence = evidence_of(history, group, model, as_of, cycle)
     rates, visits, signals, host = evidence.rates, evidence.visits, evidence.signals, evidence.host
     waiting = visits.waiting
-    unsized = grid.normalised(grid.likelihood(evidence.log_likelihood()) * model.priors.take(group, axis=1))
-    belief = grid.normalised(unsized * np.exp(np.log(rates) * model.sizes.tilt(history.urls, group)))
+    belief = grid.normalised(grid.likelihood(evidence.log_likelihood()) * model.priors.take(group, axis=1))
     # The mean allows for the few fast pages, which visits soon find. Where visits show nothing, they never will.
     on_peers = ~evidence.informed()
     blind = on_peers & (history.urls["visits"].to_numpy() >= tuning.FEW)
@@ -81,7 +80,6 @@ def _estimate(history: History, group: Ints, model: Model, as_of: datetime, cycl
         "p_changed": np.where(visits.visited, grid.total(belief * one_or_more(hazards)).clip(0, 1), 1),
         "freshness_gain": harmonic(claim) / rate_ahead * keep_days(rate_ahead, cycle),
         "changes_gain": grid.total(belief * two_or_more(hazards)),
-        "size_factor": np.exp(grid.total((belief - unsized) * np.log(rates))),
         "site_pace": (elapsed + 1e-9) / (1e-9 - waiting.start),
         "site_pace_ahead": pace_ahead,
         "silent_hazard": silent,

@@ -1,16 +1,14 @@
-"""Fit what URLs share: priors on rates, clocks, what youth and size mean on each host, and trust in sources."""
+"""Fit what URLs share: priors on rates, clocks, what youth means on each host, and trust in sources."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-import numpy as np
 import polars as pl
 
 from recrawl.transforms.model import checking, clock, dates, grid, hours, priors, trust
 from recrawl.transforms.model.evidence import Evidence
 from recrawl.transforms.model.history import History
 from recrawl.transforms.model.signals import Entries, source_reads
-from recrawl.transforms.model.size import Sizes
 from recrawl.transforms.model.spans import Floats, Visits
 from recrawl.transforms.model.youth import Youth
 
@@ -24,7 +22,6 @@ class Model:
     priors: Floats  # a column per group
     clocks: clock.Clocks
     youth: Youth
-    sizes: Sizes
     trust: trust.Trust
     credit: tuple[Floats, Floats]  # what is left of the belief in each host's dates, and in each source's
     reads: pl.DataFrame
@@ -67,6 +64,5 @@ def fit(sample: History, as_of: datetime, cycle: timedelta) -> Model:
         youth = known.youth.refit(visits, host, group, rate, clocks)
         believed = checking.refit(known.trust, known.signals, visits, rate, host) if reads.height else untried
         known = replace(known, clocks=clocks, youth=youth, trust=believed)
-    sizes = Sizes.fit(sample.urls, group, groups.host, grid.total(belief * np.log(rates)))
     verdicts = checking.verdicts(reads, known.trust, known.signals, rate)
-    return Model(groups, prior, known.clocks, known.youth, sizes, known.trust, credit, reads, verdicts)
+    return Model(groups, prior, known.clocks, known.youth, known.trust, credit, reads, verdicts)
