@@ -5,15 +5,17 @@
 
 from datetime import timedelta
 
-# ── evidence ── Wherever the question is the same, so is the answer.
-FEW = 3  # visits, pages or hashes: fewer may be an accident
+# ── evidence ── Wherever the question is the same, so is the answer. History and content use these too.
+FEW = 3  # visits, pages, hashes or comparisons in a row: fewer may be an accident
 MANY_PAGES = 5  # that do one thing together: more than a page's aliases, or a handful of dead links
 ENOUGH = 10  # visits or pages, to judge a share by
 SLACK = 0.1  # of a time or a count: a gap too small to matter
 NEARLY = 1 - SLACK  # of a cycle, after which the next plan is on time: no schedule is exact
 NOTABLE = 0.25  # a share that noise, a fetcher's deadline or its filter seldom explains
-MOST = 0.8  # of a host's fetches, for what they show to be the host's doing
+MOST = 0.8  # of a host's or a source's pages or fetches, for what they show to hold of it as a whole
+FAR_OVER = 2  # times what is usual or allowed: no noise explains that
 SIGMAS = 4  # beyond chance, for a test that is made of every host on every night
+FIRST_PEERS = 2.0  # pages', fetches', sources' or returns' worth of a first belief, beside what the crawl shows
 HALF_LIFE_DAYS = 30.0  # of what validators and sources have shown: servers and generators are replaced
 USUAL_DAYS = timedelta(days=28)  # what has lasted this long is usual, and takes in each weekday four times
 ACTIVITY_WINDOW = timedelta(days=3 * HALF_LIFE_DAYS)
@@ -22,6 +24,7 @@ ACTIVITY_WINDOW = timedelta(days=3 * HALF_LIFE_DAYS)
 MAX_VERSIONS = 12  # kept for a URL, with twice as many signals: twelve changes place a rate within a step of the grid
 RECENT_VISITS = 10  # behind `ratio_304`, as in the rule of thumb
 FLAP_VERSIONS = 4  # or visits, between a version and a quick return to it: an even A/B test makes 94% of them so
+SCHEDULE_PERIODS = 1.5  # days or weeks that a page's kept versions must span, to show a daily or a weekly schedule
 LONGEST_PAUSE = timedelta(days=3)  # that a Retry-After is kept: any longer is likelier a slip than a wish
 IN_FLIGHT = timedelta(minutes=1)  # a fetch this soon after a failure was sent before it or is its retry
 
@@ -34,7 +37,6 @@ LEAST_CHANCE = 0.05  # of an answer, for a look to be bought even with money to 
 LONGEST_WAIT = timedelta(days=90)  # after which a look may be bought whatever its chance
 REST_CYCLES = 7  # likewise for a source, which may have many pages to tell of
 LONGEST_ABSENCE = timedelta(days=5)  # of a whole host, after which its pages are gone: a long weekend is shorter
-BENEFIT_OF_THE_DOUBT = 1.5  # good fetches credited to a host or type, so that one failure does not halve its share
 
 # ── hosts ──
 FINEST_BAND_CYCLES = 1 / 64  # bands of age double from this, so the last minutes weigh more than a busy morning
@@ -53,23 +55,20 @@ MAX_REDIRECT_HOPS = 5  # the limit that RFC 2068 advised
 SAMPLE_URLS = 60_000  # that the fit rests on: about a second's work
 SLOWEST_RATE, FASTEST_PER_CYCLE, RATE_STEP = 1 / 10_000, 50, 2.0  # the grid: past both ends, visits tell nothing
 RATE_HALF_LIFE_DAYS = 365.0  # of a page's own evidence. Replay: 100 days gained nothing
-FIRST_PEERS = 2.0  # pages', sources' or returns' worth of a first belief, beside what the crawl shows
-HOST_PEERS, GROUP_PEERS = 6.0, 25.0  # pages' worth that a host borrows from the crawl, and a type from its host. Replay
-UNVISITED_HAZARD = 5.0  # changes: a page with no copy is as good as surely stale
+PEERS = 25.0  # pages' worth that a host borrows from the crawl, and a type from its host. Replay
+SURE_HAZARD = 5.0  # changes that make a copy as good as surely stale: the worth of no copy, and the most of any moves
 CLOCK_WEEKS = 26  # of daily paces, which covers the spans of all but the slowest pages
 CLOCK_CHANGES = 20  # on fewer, a clock would explain away what a page's changes say of its rate
 MAX_CLOCKS = 2_000  # for hosts, and as many for page types: 6 MB to send to each worker
-DAY_DOUBT, WEEK_DOUBT = 0.2, 5.0  # changes' worth of belief that a day, or a weekday, is as usual. Replay
+PACE_DOUBT, WEEK_DOUBT = 0.2, 5.0  # changes' worth of belief that a day or an hour, or a weekday, is as usual. Replay
 DAY_WORTH = 10.0  # the most changes' worth that one day tells of its weekday, so one release makes no rhythm. Replay
 CLOCK_DAMPING = 0.05  # quiet days for each changed one: keeps the pace finite when every page changed
-HOUR_DOUBT = 0.1  # changes' worth of belief that an hour is like any other
 AHEAD_DAYS = 3.0  # over which the coming pace is averaged. Replay
 YOUTH_DAYS, YOUTH_CHANGES = 15.0, 0.4  # the fading and the first guess of a new page's extra changes. Replay
 YOUTH_DOUBT = 4.0  # changes' worth of belief that a host's young pages are like the crawl's. Replay
 FIRST_CRAWL_DAYS = 3.0  # pages found this soon after a host's first are new only to the crawler
 FIRST_ODDS = 2.0  # that a move is real, before any is checked: high enough that some get checked
 SAME_DAY_ODDS = 0.25  # likewise, that a page changed again on the day of a lastmod that has no time
-MAX_MOVE_HAZARD = 4.0  # changes that moves are worth, one or many: 98% sure
 MASS_SHARE = 0.6  # of a source's pages that move at once, as a build stamps them. Replay
 CACHE_CHANCE, CACHE_DAYS = 0.05, 1 / 12  # that a fetch just after a change meets a cache, and how fast that fades
 HONEST = 0.7  # the precision and the recall that a source needs for that verdict
@@ -79,14 +78,13 @@ PLANS_FOLLOWED = 14  # two weeks of nights give the audits enough visits
 LONGEST_REVISIT = timedelta(days=365)  # shown as `revisit_hours`: the log seldom tells of longer
 OVERSPEND = 1.05  # the most that a plan may cost if every fetch succeeds, over its budget
 STEADY_SHARE = 0.5  # of an even spend is each cycle's, whatever the backlog or the lull; and of a cycle's, in a flood
-ARRIVAL_DAYS = 14.0  # over which a source's new URLs are counted
 USUAL_ARRIVALS = 0.02  # new URLs a day that any source may bring, so that each is read again
 RECORD_RECALL = 0.5  # under which a listing is not the record: just below what is believed before any audit
 
 # ── checks ── benchmarks/false_alarms.py measures them.
 STALE_CYCLES, STALE_AT_LEAST = 2.5, timedelta(hours=1)  # with no fetch: two runs were missed, where one may be late
 LARGE_HOST = 0.01  # of the URLs, from which a host's trouble is an error
-OVERSPENT, FAR_OVERSPENT = 1.2, 2  # times the budget: beyond redirects and big pages
+OVERSPENT = 1.2  # times the budget: beyond redirects and big pages
 JUMP_VISITS, JUMP_ANGLE = 30, 0.25  # in a day, to compare it; and a jump as from 10% to 29%, or from 50% to 74%
 
 # ── hindsight ──
@@ -100,15 +98,13 @@ AS_FRESH = 0.005  # a schedule that is within this of another does as well: the 
 SHORT_CHARS, MOST_NUMBERS = 200, 6  # in a block whose numbers are followed one by one, as in a byline
 LABEL_CHARS = 14  # beside its numbers, in a block that is only a label for them, as "3 hours ago" is
 NEARBY_BLOCKS = 4  # within which a stock level stands by its price, and a price by the link of its tile
-NOISE_STREAK, NOISE_WINDOW = 3, 6  # comparisons: all of the first, or all but one of the second, is "nearly every"
+NOISE_WINDOW = 6  # comparisons: all but one of these, or a FEW in a row, is "nearly every"
 NOISE_SHARE = 0.6  # of the pages that have a slot. One that differs at half of all fetches gets a fifth of them
-TEMPLATE_PAGES, SURE_PAGES = 3, 5  # more than a page and its alias; and more than do one thing at once by chance
-COMMON_SHARE = 0.8  # of a host's pages, whose common text is left out of documents. Listings that overlap have less
 MENU_SHARE = 0.25  # of a page's text, from which the links at one place are what it lists, not where else to go
 ROUND = timedelta(days=1)  # pages that were fetched so shortly before an edit are taken to have been looked at for it
-WALL_CHARS, WALL_SHRINKS = 3000, 0.9  # of text, and of the page's: a wall has little to say, and noise moves less
-WALL_UNLIKE, WALL_ALIKE = 0.3, 0.7  # of words: at most so many in the page's past, at least so many in other replies
-WALL_GAP, LONGEST_WALL = timedelta(hours=1), timedelta(days=30)  # between replies of one wall; and then it is the page
+WALL_CHARS = 3000  # of text: a wall has little to say
+WALL_ALIKE = 0.7  # of a wall's words are in the host's other replies, and as many are not in the page's past
+WALL_GAP = timedelta(hours=1)  # between replies of one wall
 
 # ── site ──
 AT_ONCE = timedelta(minutes=30)  # two spellings that differ within this are two pages: one page seldom changes so soon

@@ -56,7 +56,7 @@ WITHOUT = {
     "cycle-paces": edited(clock.fit, "int(np.clip(round(DAY / cycle), 1, 24))", "1"),
     "small-hosts": edited(clock.fit, "    if not kept.any()", "    kept[0] = False\n    if not kept.any()"),
     "type-priors": setting("GROUP_PEERS", 1e9),
-    "peers25": edited(priors.refit, "tuning.HOST_PEERS", "25"),
+    "peers25": edited(priors.refit, "tuning.PEERS", "25"),
     "blind": edited(estimating._estimate, "np.where(blind,", "np.where(False,"),
     "stale-claim": edited(estimating._estimate, "harmonic(claim)", "harmonic(hazard)"),
     "source-dates": lambda: patch.object(dates, "borne_out", lambda _e, _v, size: np.zeros(size)),

@@ -123,7 +123,7 @@ def _follow(due: pl.DataFrame, scan: Scan) -> tuple[pl.DataFrame, pl.DataFrame]:
 
 def _open_walls(due: pl.DataFrame) -> pl.DataFrame:
     """A sighting bears on the turns before it, for as long as a wall can last."""
-    return due.with_columns((pl.col("since") - tuning.LONGEST_WALL).clip(EVER))
+    return due.with_columns((pl.col("since") - tuning.USUAL_DAYS).clip(EVER))
 
 
 def _walled(store: Store, turned: pl.DataFrame) -> pl.DataFrame:

@@ -103,12 +103,12 @@ def votes(sightings: pl.DataFrame, differed: pl.DataFrame, slots: pl.DataFrame) 
     rows = sightings.select(*COPY, "nth", "tick", "turn").join(slots.select(*COPY, "slot"), on=COPY)
     rows = rows.join(recent, on=["key", "slot", "tick"], how="left")
 
-    bits, streak = col("bits").fill_null(0), 2**tuning.NOISE_STREAK - 1
+    bits, streak = col("bits").fill_null(0), 2**tuning.FEW - 1
     ones = bits.bitwise_count_ones()
     vote = (
         pl.when(ones >= window - 1)
         .then(_LONG)
-        .when((bits & streak == streak) | (ones >= (col("nth") - 1).clip(tuning.NOISE_STREAK)))
+        .when((bits & streak == streak) | (ones >= (col("nth") - 1).clip(tuning.FEW)))
         .then(_STREAK)
         .when(ones == col("nth"))
         .then(_SO_FAR)
@@ -141,7 +141,7 @@ def lessons(tallies: pl.DataFrame) -> pl.DataFrame:
     days = days.with_columns(pl.exclude("slot", "day").cum_sum().over("slot"))
     pages, differing, streaks, long = (col(str(vote)) for vote in range(_STEADY, _LONG + 1))
     # A lone page has only time to bear it out.
-    sure = (streaks >= pl.min_horizontal(pages / 2, tuning.SURE_PAGES)) & ((streaks >= 2) | (long > 0))
+    sure = (streaks >= pl.min_horizontal(pages / 2, tuning.MANY_PAGES)) & ((streaks >= 2) | (long > 0))
     days = days.with_columns(
         most=(differing >= tuning.NOISE_SHARE * pages) & (pages > 0),
         sure=sure,

@@ -27,10 +27,8 @@ def showing(blocks: pl.LazyFrame) -> pl.LazyFrame:
 def shared(shown: pl.DataFrame, spans: pl.DataFrame) -> pl.DataFrame:
     col = pl.col
     texts = shown.group_by("host", "slot").sum().filter(col("pages") > 1).join(spans.group_by("host").len(), on="host")
-    many = col("pages") >= tuning.TEMPLATE_PAGES
-    kind = (
-        pl.when(col("pages") >= tuning.COMMON_SHARE * col("len"), many).then(pl.lit(MOST)).when(many).then(pl.lit(MANY))
-    )
+    many = col("pages") >= tuning.FEW
+    kind = pl.when(col("pages") >= tuning.MOST * col("len"), many).then(pl.lit(MOST)).when(many).then(pl.lit(MANY))
     return complete(texts.with_columns(kind=kind.otherwise(pl.lit(TWO))), LESSONS)
 
 
@@ -76,7 +74,7 @@ def together(edited: pl.DataFrame, spans: pl.DataFrame) -> pl.DataFrame:
             )
             .drop("time")
         )
-    enough = (col("edited") >= tuning.SURE_PAGES) | (2 * col("edited") >= col("known"))
+    enough = (col("edited") >= tuning.MANY_PAGES) | (2 * col("edited") >= col("known"))
     rows = rows.filter(enough, 2 * col("edited") >= col("known") - col("left").fill_null(0)).sort("index")
     runs = rows.group_by("slot", run=col("index").cast(pl.Int64) - pl.int_range(pl.len()))
     found = runs.agg(since=col("at").min(), until=col("until").max())

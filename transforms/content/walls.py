@@ -27,7 +27,7 @@ def abrupt(sightings: pl.DataFrame, copies: pl.DataFrame) -> pl.DataFrame:
     rows = sightings.drop_nulls("content").join(about, on=COPY, how="left", maintain_order="left")
     follows = as_before("key") & (col("copy") != col("copy").shift()) & ~col("named").shift() & ~col("dropped")
     barred = col("noindex") & ~col("noindex").shift()
-    odd = (col("chars") < tuning.WALL_SHRINKS * col("chars").shift()) | barred | ~col("is_html").shift()
+    odd = (col("chars") < tuning.NEARLY * col("chars").shift()) | barred | ~col("is_html").shift()
     may_turn = follows & col("is_html") & (col("chars") <= tuning.WALL_CHARS) & odd
     rows = rows.with_columns(abrupt=may_turn.fill_null(False), noindex=barred, old_copy=col("copy").shift())
     return rows.filter(col("abrupt").any().over("key"))
@@ -41,7 +41,7 @@ def turns(sightings: pl.DataFrame, texts_of: Callable[..., tuple[pl.DataFrame, p
     found = found.join(
         words.select("key", old_copy="copy", past="words", past_headings="headings"), on=["key", "old_copy"]
     )
-    found = found.filter(_share("past", "words") <= tuning.WALL_UNLIKE).select(
+    found = found.filter(_share("past", "words") <= 1 - tuning.WALL_ALIKE).select(
         "key",
         "host",
         "fetched_at",
@@ -52,7 +52,7 @@ def turns(sightings: pl.DataFrame, texts_of: Callable[..., tuple[pl.DataFrame, p
         heading=col("headings").list.set_intersection("past_headings").list.min(),
     )
     later = found.join(sightings.select(*COPY, at="fetched_at"), on="key").filter(col("at") > col("fetched_at"))
-    later = later.filter(col("at") < col("fetched_at") + tuning.LONGEST_WALL)
+    later = later.filter(col("at") < col("fetched_at") + tuning.USUAL_DAYS)
     later = later.join(_words(*texts_of(later.with_columns(old_copy="copy"))), on=COPY, how="left")
     over = (_share("words", "shown") < tuning.WALL_ALIKE).fill_null(True)
     later = later.with_columns(over=over, back=_share("past", "words") >= tuning.WALL_ALIKE).sort("at")
@@ -135,7 +135,7 @@ def settled(turned: pl.DataFrame, walls: pl.DataFrame, fetched: pl.DataFrame) ->
     col, most = pl.col, (2 * pl.col("pages") > pl.col("asked")).fill_null(False)
     rows = walls.join(fetched.group_by("wall").sum(), on="wall", how="left").filter(most | ~col("plain"))
     lasts = col("returned") | most
-    ends = ("until", col("fetched_at") + tuning.LONGEST_WALL, pl.when(~lasts).then("again_at"))
+    ends = ("until", col("fetched_at") + tuning.USUAL_DAYS, pl.when(~lasts).then("again_at"))
     rows = rows.select("key", "fetched_at", wall_until=pl.min_horizontal(ends))
     return turned.drop("wall_until").join(rows.unique(["key", "fetched_at"]), on=["key", "fetched_at"], how="left")
 

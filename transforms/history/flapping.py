@@ -14,6 +14,7 @@ from recrawl.transforms.runs import Mask
 
 HOUR_US = 3_600_000_000
 DAY_US = 24 * HOUR_US
+WEEK_US = 7 * DAY_US
 
 
 def flips(versions: pl.DataFrame) -> Mask:
@@ -54,12 +55,13 @@ def _by_chance(versions: pl.DataFrame, rows: NDArray[np.intp]) -> Mask:
     # Of each version only the first and the last visit are known, and the newest has had just one.
     at, shown = np.hstack([first, last[:, :-1]]), np.hstack([content, content[:, :-1]])
     known = np.hstack([again, (again & (last > first))[:, :-1]])
-    # A page that runs through all its kept versions in ten days has no weekly schedule, and in two no daily one.
+    # A page that soon runs through all its kept versions has no weekly schedule, and one that is quicker no daily one.
     took = np.where(own[:, :1], first[:, -1:] - first[:, :1], np.inf)
-    period = np.where(took < 10 * DAY_US, DAY_US, 7 * DAY_US)
+    daily, weekly = (took >= tuning.SCHEDULE_PERIODS * each for each in (DAY_US, WEEK_US))
+    period = np.where(weekly, WEEK_US, DAY_US)
     clashes = np.zeros(len(rows), dtype=np.int64)
     for one in range(at.shape[1]):
         apart = at[:, [one]] - at + HOUR_US
         same_hour = (apart >= period) & (apart % period < 2 * HOUR_US)
         clashes += (same_hour & known & (shown != shown[:, [one]])).any(axis=1) & known[:, one]
-    return np.asarray(uneven & ((clashes > 1) | (took[:, 0] < 2 * DAY_US)))
+    return np.asarray(uneven & ((clashes > 1) | ~daily[:, 0]))

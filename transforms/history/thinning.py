@@ -10,6 +10,7 @@ from datetime import timedelta
 import polars as pl
 
 from recrawl.tables import READS, SIGNALS, complete
+from recrawl.transforms import tuning
 from recrawl.transforms.runs import as_before
 
 KEYED_SIGNALS = pl.Schema({**SIGNALS, "key": pl.UInt64()})
@@ -19,8 +20,6 @@ UNMAPPED = "links"  # the kind of a read of a site that has no sitemap. It lists
 FEEDS = ("rss", "atom", "jsonfeed", UNMAPPED)
 # Rows stamped closer together than this are one read. It is half of the shortest cycle.
 READ_GAP = timedelta(seconds=30)
-# A table does not say which URLs it left out. Only a read of most of its source can be taken to have shown any one.
-SNAPSHOT_SHARE = 0.8
 
 _PAIR = ["source", "key"]
 _VALUES = ["present", "lastmod", "summary_hash", "fields"]
@@ -176,5 +175,6 @@ def _thinnable(rows: pl.DataFrame, new: pl.DataFrame, reads: pl.DataFrame) -> pl
     times = times.join(new.group_by("source", "seen_at").len("listed"), on=["source", "seen_at"], how="left")
     times = _nearest(times, "seen_at", reads.select(*_READ, "kind"), "read_at", by=["source"], forward=True)
     counts = times.drop_nulls("read_at").group_by(*_READ, "kind").agg(pl.col("step", "listed").sum()).sort(_READ)
-    snapshot = pl.col("listed") >= SNAPSHOT_SHARE * pl.col("step").cum_sum().over("source")
+    # A table does not say which URLs it left out. Only a read of most of its source can be taken to have shown any one.
+    snapshot = pl.col("listed") >= tuning.MOST * pl.col("step").cum_sum().over("source")
     return counts.select(*_READ, thinnable=snapshot | (pl.col("kind") != TABLE))

@@ -93,11 +93,11 @@ def assess(
     hosts = bands.group_by("host").agg(col(sums).sum(), col("retry_at", "good_at", "ran_at").max())
     hosts = hosts.join(down.select("host", "back", "deleted", "long_down"), on="host", how="left")
 
-    chance = (1 - col("bad") / (col("weight") + tuning.BENEFIT_OF_THE_DOUBT)).round(6)
-    # A host is straining when it takes over twice as long as it did for the same pages, or long by any standard.
+    chance = (1 - col("bad") / (col("weight") + tuning.FIRST_PEERS)).round(6)
+    # A host is straining when it takes far longer than it did for the same pages, or long by any standard.
     latency, usual = (col(name) / (col("timed") + tuning.SLACK) for name in ("elapsed_ms", "earlier_ms"))
     briskness = (
-        ((2 * usual + tuning.SLACK * tuning.SLOW_MS).clip(0, tuning.SLOW_MS) / latency.clip(1))
+        ((tuning.FAR_OVER * usual + tuning.SLACK * tuning.SLOW_MS).clip(0, tuning.SLOW_MS) / latency.clip(1))
         .sqrt()
         .clip(tuning.SICK_BELOW, 1)
     )

@@ -128,7 +128,9 @@ def verdicts(reads: pl.DataFrame, trust: Trust, signals: Signals, rate: Floats) 
     table = reads.with_columns(pl.Series(name, np.asarray(values)[:-1], pl.Float64) for name, values in tallies.items())
     precision, recall = pl.col("real") / pl.col("moves"), pl.col("recall")
     worthless = (pl.col("moves") == 0) | (precision < 0.02)
-    scattershot = (precision < 1 - tuning.HONEST) & ((recall < 0.2) | (pl.col("mass") > 0.8 * pl.col("moves")))
+    scattershot = (precision < 1 - tuning.HONEST) & (
+        (recall < 1 - tuning.MOST) | (pl.col("mass") > tuning.MOST * pl.col("moves"))
+    )
     return table.select(
         "source",
         pl.col("pages").cast(pl.Int64),

@@ -169,9 +169,9 @@ class _Days:
         return np.asarray(level + (week - level) * (1 - 6 / spread.clip(6)))
 
     def pace(self, usual: Floats) -> Floats:
-        pace, against = usual, self.against + tuning.DAY_DOUBT / usual
+        pace, against = usual, self.against + tuning.PACE_DOUBT / usual
         for _ in range(STEPS):
-            pace = (pace * self._support(pace) + tuning.DAY_DOUBT) / against
+            pace = (pace * self._support(pace) + tuning.PACE_DOUBT) / against
         return pace
 
     def _support(self, pace: Floats) -> Floats:

@@ -51,10 +51,10 @@ def _estimate(history: History, group: Ints, model: Model, as_of: datetime, cycl
     low, high = grid.quantiles(rates, belief, 0.05, 0.95)
 
     elapsed, share = model.clocks.elapsed(waiting, group), evidence.silent_share(waiting, signals.waiting)
-    silent = np.where(visits.visited, rate * elapsed * share, tuning.UNVISITED_HAZARD)
+    silent = np.where(visits.visited, rate * elapsed * share, tuning.SURE_HAZARD)
     young = model.youth.hazard(waiting, visits, host) * share
     hazards = rates * (elapsed * share).astype(np.float32) + young.astype(np.float32)
-    hazards[:, ~visits.visited] = tuning.UNVISITED_HAZARD
+    hazards[:, ~visits.visited] = tuning.SURE_HAZARD
     url, by_rate, word, source = _strongest(evidence, belief, share)
     hazards[:, url] += by_rate
     signalled = np.zeros(len(rate))
@@ -63,9 +63,9 @@ def _estimate(history: History, group: Ints, model: Model, as_of: datetime, cycl
     # Time adds to a page's claim only by the chance that its moves were false: a stale copy gets no staler.
     claim = np.maximum(silent + young, signalled + (silent + young) * np.exp(-signalled))
     # A signal is named only where it matters to the estimate.
-    told = signalled[url] > np.minimum(silent[url], 0.2)
+    told = signalled[url] > np.minimum(silent[url], 1 - tuning.MOST)
     # A build that is no surer than the time it covers is no reason for a visit.
-    told &= (word != MASS) | (signalled[url] > 2 * (rate * elapsed)[url])
+    told &= (word != MASS) | (signalled[url] > tuning.FAR_OVER * (rate * elapsed)[url])
     words, sources = (np.full(len(rate), none, np.uint32) for none in (NO_SIGNAL, model.reads.height))
     words[url[told]], sources[url[told]] = word[told], source[told]
 
@@ -109,7 +109,7 @@ def _best_source(evidence: Evidence, rate: Floats, names: pl.Series) -> dict[str
         "recall": trust.recall[source],
         "precision": evidence.precision(rate)[lead],
         "unread_days": evidence.clocks.elapsed(unread, evidence.group),
-        "arrival_rate": np.exp(entries.arrived[lead] / tuning.ARRIVAL_DAYS) / tuning.ARRIVAL_DAYS,
+        "arrival_rate": np.exp(entries.arrived[lead] / tuning.HALF_LIFE_DAYS) / tuning.HALF_LIFE_DAYS,
     }
     numbers = np.full(len(rate), len(names), np.uint32)
     numbers[url] = source
@@ -124,7 +124,7 @@ def _strongest(evidence: Evidence, belief: Floats, silent_share: Floats) -> tupl
     # A build stands for the time that it covers, so it counts only for what a better source would have missed.
     coverage.moves[MASS] *= np.where(evidence.lead[coverage.entry], 1, silent_share[coverage.covered.url])
     # A copy that is surely stale is no staler for more moves.
-    url, hazards = coverage.covered.url, np.minimum(evidence.move_hazard(coverage), tuning.MAX_MOVE_HAZARD)
+    url, hazards = coverage.covered.url, np.minimum(evidence.move_hazard(coverage), tuning.SURE_HAZARD)
     top = best(url, grid.total(belief.take(url, axis=1) * hazards))
     source = evidence.signals.entries.source[coverage.entry[top]]
     worth = evidence.trust.lift[:, source] * coverage.moves[:, top]

@@ -183,9 +183,14 @@ class Evidence:
         """Whether each URL has any evidence of its own."""
         result = np.zeros(len(self.visits.waiting), dtype=bool)
         covered = self.signals.entries.spans
-        believed = (covered.end > covered.start) & (self.trust.recall[self.signals.entries.source] > 0.2)
+        believed = (covered.end > covered.start) & (self.trust.recall[self.signals.entries.source] > 1 - tuning.MOST)
         dated, belief = self._dated
-        for urls in (self.visits.quiet.url, self.visits.changed.url, covered.url[believed], dated.url[belief > 0.2]):
+        for urls in (
+            self.visits.quiet.url,
+            self.visits.changed.url,
+            covered.url[believed],
+            dated.url[belief > 1 - tuning.MOST],
+        ):
             result[urls] = True
         return result
 

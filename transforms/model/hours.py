@@ -30,7 +30,7 @@ def fit(changed: Spans, quiet: Spans, clock: Ints, clocks: int, rate: Floats, ph
         shares, exposure = flat, against + spans.spread(rates)
         for _ in range(STEPS):
             found = shares * (spans.support(rates, shares) + exposure - against)
-            shares = (found + tuning.HOUR_DOUBT) / (exposure + 24 * tuning.HOUR_DOUBT)
+            shares = (found + tuning.PACE_DOUBT) / (exposure + 24 * tuning.PACE_DOUBT)
         return np.asarray(shares / shares.sum(axis=1, keepdims=True))
 
     def fits(shares: Floats, spans: Cells, rates: Floats) -> Floats:

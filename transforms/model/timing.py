@@ -99,6 +99,6 @@ def _of_moves(evidence: Evidence, rate: Floats, spans: Spans) -> Floats:
     )
     span, move = pairs["span"].to_numpy(), pairs["move"].to_numpy()
     shown = trust.shown_by(_times(spans[span]).T, moves[move], source[move]).T
-    hazard = np.minimum(-np.log1p(-real[move]), tuning.MAX_MOVE_HAZARD)
+    hazard = np.minimum(-np.log1p(-real[move]), tuning.SURE_HAZARD)
     np.add.at(result, span, (shown - shown[:, :1]) * hazard[:, None])
     return result

@@ -14,7 +14,7 @@ from recrawl.transforms import tuning
 from recrawl.transforms.model.signals import DAY_ENDED, LEFT, MASS, NO_SIGNAL, SUMMARY, Entries, Moves
 from recrawl.transforms.model.spans import DAY, SECOND, Flags, Floats, Ints, Spans, Visits, firsts, stamps, sums
 
-SURE = -np.expm1(-tuning.MAX_MOVE_HAZARD)
+SURE = -np.expm1(-tuning.SURE_HAZARD)
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Trust:
 
     def odds(self, kind: int, rate: Floats, source: Ints) -> Floats:
         """Before the lift. Whether a page that leaves is gone does not depend on how often it changed."""
-        odds = np.expm1(np.minimum(rate * self.read_days[source].astype(np.float32), tuning.MAX_MOVE_HAZARD))
+        odds = np.expm1(np.minimum(rate * self.read_days[source].astype(np.float32), tuning.SURE_HAZARD))
         return np.ones_like(odds) if kind == LEFT else odds
 
     def real(self, kind: int, rate: Floats, source: Ints) -> Floats:

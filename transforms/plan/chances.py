@@ -48,7 +48,7 @@ def with_chance(urls: pl.DataFrame, returns: Returns, yields: pl.DataFrame, cycl
     pages = pl.when("probe").then("outage_pages").otherwise(1)
     in_doubt = (dead | col("unconfirmed") | col("probe")).fill_null(False)
 
-    hazard = pl.when(in_doubt).then(tuning.UNVISITED_HAZARD).otherwise("hazard")
+    hazard = pl.when(in_doubt).then(tuning.SURE_HAZARD).otherwise("hazard")
     waited = cycle.now - col("looked_at")
     fresh_part = (col("change_rate") * waited.dt.total_seconds() / 86_400 / (hazard + 1e-12)).clip(0, 1).fill_null(0)
     return urls.with_columns(
@@ -81,8 +81,6 @@ def yields(sample: pl.DataFrame) -> pl.DataFrame:
     original = pl.struct("host", "content").is_first_distinct() | col("content").is_null() | (col("changes") > 0)
     leads_on = col("moved_to").is_not_null() & col("moved_to").is_first_distinct()
     tried = tried.select(*GROUP, p_page=page, p_novel=page & original | leads_on)
-    weight = 0.5 ** (pl.int_range(pl.len()).reverse() / tuning.GROUP_PEERS)
-    shares = ((col("p_page", "p_novel") * weight).sum() + tuning.BENEFIT_OF_THE_DOUBT) / (
-        weight.sum() + tuning.BENEFIT_OF_THE_DOUBT
-    )
+    weight = 0.5 ** (pl.int_range(pl.len()).reverse() / tuning.PEERS)
+    shares = ((col("p_page", "p_novel") * weight).sum() + tuning.FIRST_PEERS) / (weight.sum() + tuning.FIRST_PEERS)
     return tried.group_by(GROUP).agg(shares.round(6)).filter(pl.min_horizontal("p_page", "p_novel") < 1)

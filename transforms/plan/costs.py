@@ -18,7 +18,7 @@ def with_validators(urls: pl.DataFrame, policy: Policy, cycle: Cycle) -> pl.Data
     worth_asking = ~col("render") & (col("state") == "live") & (col("visits") > 0)
     if policy == "ratio-304":
         retry = pl.Series(draw(urls["key"].to_numpy(), -2 - cycle.number) < tuning.SLACK)
-        worth_asking &= (col("recent_visits") < tuning.RECENT_VISITS) | (col("ratio_304") > 0.25) | retry
+        worth_asking &= (col("recent_visits") < tuning.RECENT_VISITS) | (col("ratio_304") > tuning.NOTABLE) | retry
     # An ETag overrides the date, so where it is never matched the date goes alone. Each refusal draws the lot anew.
     lot = pl.Series(draw(urls["key"].to_numpy() + urls["refusals"].to_numpy().astype(np.uint64), -4))
     dated = (

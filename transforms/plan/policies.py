@@ -29,9 +29,9 @@ def gain(urls: pl.DataFrame, policy: Policy, objective: Objective, cycle: timede
 
 def gain_with_no_copy(urls: pl.DataFrame, policy: Policy, objective: Objective, cycle: timedelta) -> Floats:
     if policy == "auto":
-        hazard = np.full(urls.height, tuning.UNVISITED_HAZARD)
+        hazard = np.full(urls.height, tuning.SURE_HAZARD)
         return gain_at(hazard, _column(urls, "change_rate"), np.array(objective == "freshness"), cycle)
-    return gain(urls.with_columns(hazard=tuning.UNVISITED_HAZARD, age_days=None), policy, objective, cycle)
+    return gain(urls.with_columns(hazard=tuning.SURE_HAZARD, age_days=None), policy, objective, cycle)
 
 
 def gain_at(hazard: Floats, rate: Floats, for_freshness: np.ndarray, cycle: timedelta) -> Floats:

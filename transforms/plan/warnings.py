@@ -11,6 +11,7 @@ from recrawl.checks import Check
 from recrawl.errors import suggest
 from recrawl.settings import Settings
 from recrawl.tables import RAW_BYTES
+from recrawl.transforms import tuning
 from recrawl.transforms.history.followup import audit_warning
 from recrawl.transforms.history.rules import matching
 from recrawl.transforms.history.urls import host, tokens
@@ -106,7 +107,7 @@ def about_the_spend(
     passed_over = int(demand["urls"].sum()) - chosen.filter(alive()).height
     causes["it is below min_gain, over its host's cap, or dearer than what is left"] = passed_over
     most = sorted((-count, cause) for cause, count in causes.items() if count > 0)[:3]
-    if spend < left / 2 and -sum(count for count, _ in most) > chosen.height / 10:
+    if spend < left / 2 and -sum(count for count, _ in most) > tuning.SLACK * chosen.height:
         reasons = "; ".join(f"{counted(-count, 'page')} where {cause}" for count, cause in most)
         yield Check("underspent", f"the plan spends only {budget.share(spend)}. Left out: {reasons}")
 

@@ -183,4 +183,4 @@ def overspending(parts: Parts, cycle: Cycle, settings: Settings) -> Iterator[Che
             f"the fetches since {start:%F %R} UTC cost {describe(spent, unit)}, on a budget of"
             f" {describe(allowed, unit)}: look for retries, a second fetcher or a change of prices"
         )
-        yield Check("overspent", message, severity="error" if spent >= tuning.FAR_OVERSPENT * allowed else "warning")
+        yield Check("overspent", message, severity="error" if spent >= tuning.FAR_OVER * allowed else "warning")
