@@ -8,12 +8,13 @@ import logging
 import re
 import sys
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from replays import tables
 from replays.ablations import WITHOUT
-from replays.cases import DAYS, RECRAWL, SHARES, SITE_DAYS, Case, Contest, cases_of
+from replays.cases import DAYS, RECRAWL, SITE_DAYS, Case, Contest, cases_of
 from replays.git import Repository
 from replays.history import History, read_all
 from replays.layouts import BuiltSite, FilePerPage, build, slug
@@ -41,7 +42,11 @@ def arguments(words: list[str] | None) -> argparse.Namespace:
     output.add_argument("--write", type=Path, metavar="PAGE", help="rewrite this page's tables")
     output.add_argument("--without", choices=WITHOUT, nargs="+", default=[], help="also run the planner without each")
     parser.add_argument("--no-rivals", action="store_true", help="run only the planner")
+    small = "a quicker replay: of so many pages of each history, for so many days, at one budget"
+    parser.add_argument("--small", type=int, nargs=3, metavar=("PAGES", "DAYS", "PERCENT"), help=small)
     args = parser.parse_args(words)
+    if args.small and (args.write or min(args.small) < 1):
+        parser.error("--small takes three numbers above 0, and is not for --write")
     if not args.repository and (args.pages or args.sitemap or args.revision != "HEAD"):
         parser.error("--pages, --sitemap and --revision are for --repository")
     return args
@@ -73,12 +78,13 @@ def play(case: Case, store: Store, without: list[str], rivals: bool) -> None:
     contest, results = Contest(case), store.results(case)
     runs = [(policy, policy, nullcontext) for policy in (case.policies if rivals else [RECRAWL])]
     runs += [(f"without {name}", RECRAWL, WITHOUT[name]) for name in without]
-    print(f"\n{case.name:30}score", *(f"{heading:>14}" for heading in tables.FRESH), "  budget spent", flush=True)
+    headings = (f"fresh at {share:.0%}".rjust(14) for share in case.shares)
+    print(f"\n{case.name:30}score", *headings, "  budget spent", flush=True)
     for name, policy, altered in runs:
         if not (result := results.get(name)):
             with altered():
                 store.keep(case, name, result := contest.result(policy))
-        fresh, spent = (f"{each:14.1%}" for each in result["freshness"]), sum(result["spent"]) / len(SHARES)
+        fresh, spent = (f"{each:14.1%}" for each in result["freshness"]), sum(result["spent"]) / len(case.shares)
         print(f"  {name:28}{result['score']:5.2f}", *fresh, f"{spent:14.0%}", flush=True)
     if result["days"] < FEWEST_DAYS or result["pages"] < FEWEST_PAGES:
         print(f"  {result['pages']} pages for {result['days']} days are too few to tell policies apart")
@@ -108,6 +114,10 @@ def main(words: list[str] | None = None) -> None:
         raise RecrawlError(f"unknown case {name!r}: {suggest(name, list(cases))}")
     if args.write and not are_pinned(histories):
         raise RecrawlError(f"the tables of {args.write} are of the pinned histories, and these are others")
+    if args.small:
+        pages, days, percent = args.small
+        size = {"pages_each": pages, "days": days, "shares": (percent / 100,)}
+        cases = {name: replace(case, **size) for name, case in cases.items()}
     for name in args.cases or cases:
         play(cases[name], store, args.without, not args.no_rivals)
     if args.write:

@@ -68,7 +68,6 @@ YOUTH_DAYS, YOUTH_CHANGES = 15.0, 0.4  # the fading and the first guess of a new
 YOUTH_DOUBT = 4.0  # changes' worth of belief that a host's young pages are like the crawl's. Replay
 FIRST_CRAWL_DAYS = 3.0  # pages found this soon after a host's first are new only to the crawler
 FIRST_ODDS = 2.0  # that a move is real, before any is checked: high enough that some get checked
-SAME_DAY_ODDS = 0.25  # likewise, that a page changed again on the day of a lastmod that has no time
 MASS_SHARE = 0.6  # of a source's pages that move at once, as a build stamps them. Replay
 CACHE_CHANCE, CACHE_DAYS = 0.05, 1 / 12  # that a fetch just after a change meets a cache, and how fast that fades
 HONEST = 0.7  # the precision and the recall that a source needs for that verdict

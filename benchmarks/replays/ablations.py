@@ -15,7 +15,8 @@ import polars as pl
 
 from recrawl.transforms import tuning
 from recrawl.transforms.hosts import health, missing_hashes, outages, returns
-from recrawl.transforms.model import checking, clock, dates, estimating, evidence, priors, trust, youth
+from recrawl.transforms.model import checking, clock, dates, estimating, hours, trust
+from recrawl.transforms.model.evidence import Evidence
 from recrawl.transforms.plan import chances, selection
 from recrawl.transforms.schemas import OUTAGES
 
@@ -51,44 +52,36 @@ def edited(function: Callable[..., Any], old: str, new: str) -> Callable[[], Any
 
 
 WITHOUT = {
-    "one-release": edited(clock._Days.week, "np.minimum(excess, most)", "excess"),
-    "chance-rhythm": edited(clock._Days.week, "1 - 6 / spread.clip(6)", "1"),
-    "cycle-paces": edited(clock.fit, "int(np.clip(round(DAY / cycle), 1, 24))", "1"),
-    "small-hosts": edited(clock.fit, "    if not kept.any()", "    kept[0] = False\n    if not kept.any()"),
-    "type-priors": setting("GROUP_PEERS", 1e9),
-    "peers25": edited(priors.refit, "tuning.PEERS", "25"),
-    "blind": edited(estimating._estimate, "np.where(blind,", "np.where(False,"),
-    "stale-claim": edited(estimating._estimate, "harmonic(claim)", "harmonic(hazard)"),
-    "source-dates": lambda: patch.object(dates, "borne_out", lambda _e, _v, size: np.zeros(size)),
-    "families": lambda: patch.object(checking, "STEPS", 0),
-    "recall-bound": edited(checking.refit, "np.where(due > moved,", "np.where(False,"),
-    "moves-teach": edited(evidence.Evidence.log_likelihood, "+= self._of_moves()", "+= 0"),
-    "source-timing": edited(evidence.Evidence.best_timed, "not trusted.any()", "True"),
-    "build-clock": edited(evidence.Evidence.move_hazard, "kind == MASS", "False"),
-    "punctual": edited(trust.Trust.shown_by, "self.punctual[source]", "0"),
-    "dated-ahead": edited(trust.Trust.shown_by, "self.ahead[source]", "False"),
-    "seen-moves": edited(trust._shares, "prior / (1 + real * earlier)", "prior"),
-    "watched": edited(selection.select, 'total["watched"]', "0"),
-    "unconfirmed": edited(chances.with_chance, '(~dead & (col("visits") > 0)', '(~dead & (col("visits") < 0)'),
-    "slowness": edited(health.assess, "* briskness", "* 1"),
-    "host-chance": setting("BENEFIT_OF_THE_DOUBT", 1e9),
     # Rates
     "clocks": setting("MAX_CLOCKS", 0),
+    "small-hosts": edited(clock.fit, "if not kept.any()", "kept[0] = False\n    if not kept.any()"),
     "type-clocks": lambda: patch.object(clock, "_busiest", lambda *given: busiest(*given) & (given[-1] > 1)),
+    "damping": setting("CLOCK_DAMPING", 1e-6),
     "weekdays": setting("WEEK_DOUBT", 1e9),
     "day-limit": setting("DAY_WORTH", np.inf),
-    "damping": setting("CLOCK_DAMPING", 1e-6),
+    "one-release": edited(clock._Days.week, "np.minimum(excess, most)", "excess"),
+    "chance-rhythm": edited(clock._Days.week, "1 - 6 / spread.clip(6)", "1"),
     "pace-ahead": setting("AHEAD_DAYS", 1e9),
-    "hours": setting("HOUR_DOUBT", 1e9),
+    "hours": lambda: patch.object(hours, "BELIEFS", np.zeros(1)),
+    "cycle-paces": edited(clock.fit, "round(DAY / cycle)", "1"),
     "youth": setting("FIRST_CRAWL_DAYS", 1e9),
     "fading": setting("RATE_HALF_LIFE_DAYS", 1e9),
     "dates": lambda: patch.object(dates, "variety", lambda _owner, _dated, size: np.zeros(size)),
+    "source-dates": lambda: patch.object(dates, "borne_out", lambda _entries, _visits, size: np.zeros(size)),
+    "blind": edited(estimating._estimate, "np.where(blind,", "np.where(False,"),
     "bare-hints": lambda: patch.object(missing_hashes, "are_usual", lambda _: False),
     # Sources
     "recall": lambda: patch.object(checking, "refit", no_recall),
+    "families": lambda: patch.object(checking, "STEPS", 0),
+    "moves-teach": edited(Evidence.log_likelihood, "+= self._of_moves()", "+= 0"),
+    "source-timing": edited(Evidence.best_timed, "not trusted.any()", "True"),
     "mass-moves": setting("MASS_SHARE", np.inf),
-    "same-day": setting("SAME_DAY_ODDS", 1e-9),
+    "build-clock": edited(Evidence.move_hazard, "kind == MASS", "False"),
+    "punctual": edited(trust.Trust.shown_by, "self.punctual[source]", "0"),
+    "seen-moves": edited(trust._shares, "prior / (1 + real * earlier)", "prior"),
     "caches": setting("CACHE_CHANCE", 0),
+    "stale-claim": edited(estimating._estimate, "harmonic(claim)", "harmonic(hazard)"),
+    "watched": edited(selection.select, 'total["watched"]', "0"),
     "usual-arrivals": setting("USUAL_ARRIVALS", 1e-9),
     # Answers
     "learned-returns": lambda: patch.object(returns, "STEPS", 0),
@@ -99,6 +92,9 @@ WITHOUT = {
     "waiting": lambda: patch.object(chances, "worth", lambda chance, _: chance),
     "least-chance": setting("LEAST_CHANCE", 0),
     "longest-wait": setting("LONGEST_WAIT", timedelta(days=36_500)),
+    "unconfirmed": edited(chances.with_chance, "unconfirmed=(~dead", "unconfirmed=(pl.lit(False)"),
     "yields": lambda: patch.object(chances, "yields", lambda sample: yields(sample.filter(pl.lit(False)))),
     "flood-share": setting("STEADY_SHARE", 0),
+    "host-chance": edited(health.assess, "tuning.FIRST_PEERS", "1e9"),
+    "slowness": edited(health.assess, "* briskness", "* 1"),
 }

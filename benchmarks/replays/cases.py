@@ -65,6 +65,8 @@ class Case:
     unit: Unit = "requests"
     objective: Objective = "freshness"
     calibrates: bool = False
+    pages_each: int = PAGES_EACH
+    shares: tuple[float, ...] = SHARES
 
     @property
     def policies(self) -> list[str]:
@@ -86,7 +88,6 @@ def cases_of(histories: list[History]) -> dict[str, Case]:
         ]
         for name, kinds in SITEMAPS.items():
             cases.append(Case(name, traces, BY_LASTMOD, terms=partial(simulated.sitemaps, kinds=kinds)))
-        cases.append(Case("dated", traces, BY_LASTMOD, terms=simulated.dated_sitemaps))
     if shops := [each for each in traces if each.name in SHOPS]:
         cases.append(Case("listings", shops, BY_LISTING, SHOP_DAYS, simulated.listings))
     if documents := [each for each in traces if each.name in DOCUMENTS]:
@@ -105,16 +106,16 @@ class Contest:
     @cached_property
     def trial(self) -> Trial:
         case = self.case
-        world = case.terms(recorded(case.histories, PAGES_EACH, case.days))
+        world = case.terms(recorded(case.histories, case.pages_each, case.days))
         return Trial(world, 1, case.unit, None, Settings(objective=case.objective))
 
     @cached_property
     def budgets(self) -> list[float]:
-        world = self.trial.world
+        world, shares = self.trial.world, self.case.shares
         whole = (world.prices[self.case.unit].page * world.watched)[world.warm_up :].sum(axis=1).mean()
-        if whole * SHARES[0] <= self.trial.reading:
-            raise RecrawlError(f"{self.case.name} has too few pages: {SHARES[0]:.0%} of them pay only for its sitemap")
-        return [float(whole * share) for share in SHARES]
+        if whole * shares[0] <= self.trial.reading:
+            raise RecrawlError(f"{self.case.name} has too few pages: {shares[0]:.0%} of them pay only for its sitemap")
+        return [float(whole * share) for share in shares]
 
     @cached_property
     def yardstick(self) -> list[Outcome]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import timedelta
 
 import numpy as np
 import polars as pl
@@ -18,7 +17,6 @@ SITEMAP_PAGES, FEWEST_FOR_A_SITEMAP = 500, 100
 NOISY_RECALL, NOISY_PRECISION, BUILD_CHANCE = 0.5, 0.2, 0.4
 LISTING_ITEMS, LISTING_RECALL, FALSE_MOVE_CHANCE = 40, 0.85, 0.005
 DEAD_SHARE, FAILURE_CHANCE, OUTAGE_CHANCE = 0.25, 0.003, 0.01
-NOON = timedelta(hours=12)
 HOST = host(pl.col("url"))
 
 
@@ -60,14 +58,6 @@ def sitemaps(world: World, kinds: Sequence[str]) -> World:
     shown = _shown(world, source, lastmod)
     seconds = (pl.col("value") * 86_400).cast(pl.Int64)
     return with_sitemaps(world, shown.with_columns(lastmod=world.origin + pl.duration(seconds=seconds)))
-
-
-def dated_sitemaps(world: World) -> World:
-    """Honest ones that give no time of day, and are read at noon: a page may change again on the day that they name."""
-    world = replace(world, origin=world.origin + NOON, starts=[each + NOON for each in world.starts])
-    world = sitemaps(world, ["honest"])
-    signals = {day: rows.with_columns(pl.col("lastmod").dt.truncate("1d")) for day, rows in world.signals.items()}
-    return replace(world, signals=signals)
 
 
 def listings(world: World) -> World:

@@ -33,7 +33,7 @@ class Store:
         draft.replace(path)
 
     def _path(self, case: Case) -> Path:
-        digest = hashlib.sha256()
+        digest = hashlib.sha256(repr((case.pages_each, case.days, case.shares)).encode())
         for history in case.histories:
             tables = (rows.write_csv() for name in SCHEMAS if (rows := getattr(history, name)) is not None)
             digest.update("".join([f"{history.start} {history.end}", *tables]).encode())

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 import pytest
 import results
+from crawls import daily, day, planner, urls
 from replays import simulated, store, tables
 from replays.ablations import WITHOUT
 from replays.cases import RECRAWL, Contest, cases_of
@@ -142,10 +143,11 @@ def test_where_pages_change_alike_only_a_true_signal_beats_round_robin():
 
 
 @pytest.mark.parametrize("mechanism", WITHOUT)
-def test_each_mechanism_that_can_be_taken_out_exists(mechanism):
-    altered = WITHOUT[mechanism]()
-    with altered as stand_in:
-        assert getattr(altered.target, altered.attribute) is stand_in
+def test_the_planner_runs_without_each_mechanism_and_the_page_says_what_it_is_worth(mechanism):
+    pages = urls("a.example", 20)
+    with WITHOUT[mechanism]():
+        assert planner(daily(pages, 10, every=2)).plan(day(10), 5).height == 5
+    assert f"| `{mechanism}` |" in PAGE.read_text(encoding="utf-8")
 
 
 def test_the_page_has_every_table_and_is_rewritten_only_there():

@@ -9,8 +9,6 @@ from loopback import HTTP_TOML, Page
 from source_files import SHOP, listing, urlset
 from source_homes import names
 
-from recrawl.ingest.inputs import ingest
-
 PAGES, DAYS = 200, 40
 URLS = [f"https://shop.example/p/{number}" for number in range(PAGES)]
 DAY, HOUR = timedelta(days=1), timedelta(hours=1)
@@ -91,18 +89,6 @@ def test_pages_whose_lastmod_was_set_once_are_still_visited(shop):
     shop.live(lambda day, page: shop.days[0] - DAY)
     shop.poll()
     assert shop.p_changed().median() == pytest.approx(0.05, abs=0.025)
-
-
-def test_a_date_alone_is_looked_at_once_more_after_its_day(site, crawl, tmp_path):
-    today = datetime(2025, 3, 1, tzinfo=UTC)
-    shop = Shop(site, crawl, now=today + 9 * HOUR)
-    shop.live(lambda day, page: today - (DAYS + 1 - int(shop.edited_on[day, page])) * DAY)
-    dates = {url: time.date() for url, time in (shop.lastmods | {URLS[7]: today}).items()}
-    (tmp_path / "sitemap.xml").write_text(urlset(dates))
-    ingest(crawl.home, [tmp_path / "sitemap.xml"], "signals", source=shop.source, seen_at=shop.now)
-    crawl.ingest({"url": URLS, "fetched_at": shop.now + HOUR, "status": 304})
-    ingest(crawl.home, [tmp_path / "sitemap.xml"], "signals", source=shop.source, seen_at=shop.now + DAY)
-    assert names(shop.best(1, as_of=shop.now + DAY)) == ["7"]
 
 
 @pytest.mark.parametrize("hours", [-11, 13])

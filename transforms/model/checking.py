@@ -7,7 +7,7 @@ import polars as pl
 
 from recrawl.transforms import tuning
 from recrawl.transforms.model import grid
-from recrawl.transforms.model.signals import DAY_ENDED, EDITS, LEFT, MASS, NO_SIGNAL, Entries
+from recrawl.transforms.model.signals import EDITS, LEFT, MASS, NO_SIGNAL, Entries
 from recrawl.transforms.model.spans import Floats, Ints, Visits, sums
 from recrawl.transforms.model.trust import Signals, Trust, chance, hazard
 
@@ -20,7 +20,7 @@ SOURCES = pl.Schema({"source": str, "pages": int, "precision": float, "recall": 
 def refit(trust: Trust, signals: Signals, visits: Visits, rate: Floats, host: Ints) -> Trust:
     """The trust that best explains the visits, given each URL's rate and host."""
     entries, size = signals.entries, len(trust.recall)
-    page_rate, read_days = rate[entries.spans.url], trust.read_days[entries.source]
+    page_rate = rate[entries.spans.url]
     pages = np.bincount(entries.source, minlength=size)
     now = _newest(entries, size)[entries.source]
     made, covered_days = signals.faded(now, tuning.HALF_LIFE_DAYS)
@@ -62,7 +62,7 @@ def refit(trust: Trust, signals: Signals, visits: Visits, rate: Floats, host: In
             pages + 1
         )
         # A mass move starts out as worth no more than the time that it covers.
-        centre = np.log(usual / 2 if kind == MASS else tuning.SAME_DAY_ODDS if kind == DAY_ENDED else tuning.FIRST_ODDS)
+        centre = np.log(usual / 2 if kind == MASS else tuning.FIRST_ODDS)
         if not len(rows := np.flatnonzero(counts[kind])):
             lift[kind] = np.exp(centre) / usual
             continue
@@ -72,10 +72,6 @@ def refit(trust: Trust, signals: Signals, visits: Visits, rate: Floats, host: In
         lift[kind] = np.exp(_mean(LOG_ODDS, fit, (1 + ((LOG_ODDS - centre) / 3) ** 2) ** -2, family)) / usual
         signalled[kind, rows] = hazard(counts[kind, rows], chance(odds[entry[rows]] * lift[kind, source[rows]]))
     fit = fits(unvouched + signalled.sum(axis=0) + MISSES * vouched, np.arange(len(entry)))
-    # A source cannot have caught far more changes than it has made moves.
-    due = (1 - MISSES) * sums(entries.source, -np.expm1(-page_rate * read_days) / read_days * covered_days, size) / 2
-    moved = sums(entries.source, made[EDITS].sum(axis=0) + made[MASS], size) + 0.5
-    fit = fit - np.where(due > moved, due - moved - moved * np.log(np.maximum(due / moved, 1)), 0)
 
     trust = replace(trust, lift=lift)
     false = made * (1 - np.stack([trust.real(kind, page_rate, entries.source) for kind in range(NO_SIGNAL)]))

@@ -19,12 +19,11 @@ WORDS = pl.Series(
         "listing item changed",
         "newly listed",
         "no longer listed",
-        "lastmod's day has ended",
         "the whole source moved",
         None,
     ]
 )
-LASTMOD, SUMMARY, LISTED, LEFT, DAY_ENDED, MASS, NO_SIGNAL = range(len(WORDS))
+LASTMOD, SUMMARY, LISTED, LEFT, MASS, NO_SIGNAL = range(len(WORDS))
 EDITS = slice(LASTMOD, LISTED + 1)  # the kinds that come once for a change
 NO_READS = pl.DataFrame(
     schema={"source": pl.String, "read_at": pl.List(TIME), "read_every_days": pl.Float64, "broken": pl.Boolean}
@@ -96,11 +95,6 @@ class Entries:
         )
         until = np.where(claim, np.fmin(stamp_end, seen), seen)
         moves = Moves(entry, kind, np.fmin(since, until - SECOND), until, stamp, stamp_end)
-        # A date cannot move twice in its day, so what is left of that day when it is first seen is a doubt of its own.
-        rest = np.flatnonzero((stamp_end > seen + SECOND) & (stamp <= seen) & (stamp_end <= 0))
-        blank = np.full(len(rest), np.nan)
-        doubts = (entry[rest], np.full(len(rest), DAY_ENDED), seen[rest], stamp_end[rest], blank, blank)
-        moves = Moves(*map(np.concatenate, zip(vars(moves).values(), doubts, strict=True)))
 
         start = np.maximum(np.fmin(lastmod, seen)[first], visits.first_seen[url[first]])
         end = np.where(present[last], np.fmax(last_read, seen[last]), seen[last])

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from recrawl.transforms import tuning
-from recrawl.transforms.model.signals import DAY_ENDED, LEFT, MASS, NO_SIGNAL, SUMMARY, Entries, Moves
+from recrawl.transforms.model.signals import LEFT, MASS, NO_SIGNAL, SUMMARY, Entries, Moves
 from recrawl.transforms.model.spans import DAY, SECOND, Flags, Floats, Ints, Spans, Visits, firsts, stamps, sums
 
 SURE = -np.expm1(-tuning.SURE_HAZARD)
@@ -28,7 +28,6 @@ class Trust:
     false_mass_per_day: Floats
     read_days: Floats  # between reads
     punctual: Floats  # the share of its lastmods that lie between the reads that show them
-    ahead: Flags  # its lastmods often lie in the future
     mass: Ints  # the slots of mass moves, sorted
     cycle_days: float
 
@@ -41,10 +40,7 @@ class Trust:
         # A first lastmod is its own window, and so tells nothing of lag.
         timed = np.abs(moves.dated - moves.since) > 2 * SECOND
         timed |= moves.dated_end - moves.dated > 2 * SECOND
-        late, early = (
-            sums(source, timed & each, size) for each in (moves.dated_end <= moves.since, moves.dated > moves.until)
-        )
-        count = sums(source, timed, size) + 1
+        outside = (moves.dated_end <= moves.since) | (moves.dated > moves.until)
         blank = cls(
             recall=none,
             lift=np.zeros((NO_SIGNAL, size)),
@@ -52,8 +48,7 @@ class Trust:
             usual_rate=none,
             false_mass_per_day=none,
             read_days=np.where(every > 0, every, cycle / DAY),
-            punctual=1 - (late + early) / count,
-            ahead=early > tuning.SLACK * count,
+            punctual=1 - sums(source, timed & outside, size) / (sums(source, timed, size) + 1),
             mass=np.zeros(0, dtype=np.int64),
             cycle_days=cycle / DAY,
         )
@@ -90,8 +85,7 @@ class Trust:
         start, end = (np.clip(each, moves.since, moves.until) for each in (moves.dated, moves.dated_end))
         inside = (moves.dated_end > moves.since) & (moves.dated <= moves.until)
         start, end = np.where(inside, np.fmin(start, end - SECOND), moves.since), np.where(inside, end, moves.until)
-        earliest = np.where(self.ahead[source], moves.since, start)
-        by_lastmod, by_read = (((time - a) / (b - a)).clip(0, 1) for a, b in ((start, end), (earliest, moves.until)))
+        by_lastmod, by_read = (((time - start) / (latest - start)).clip(0, 1) for latest in (end, moves.until))
         cached = tuning.CACHE_CHANCE * np.exp(np.minimum(end - time, 0) / tuning.CACHE_DAYS)
         return np.asarray((by_read + self.punctual[source] * (by_lastmod - by_read)) * (1 - cached))
 
@@ -203,8 +197,8 @@ def _shares(entries: Entries, kinds: Ints, spans: Spans, part: Ints, trust: Trus
     earlier = np.cumsum(found) - found
     earlier -= earlier[firsts(move)][np.cumsum(firsts(move)) - 1]
     share = np.round(prior / (1 + real * earlier), 3)
-    # A build stamps every page. Its day's end is no news, and one just after another is little.
+    # A build stamps every page, so one just after another is little news.
     built, window = kinds[move] == MASS, 2 * (moves.until - moves.since) / trust.read_days[source]
     window[moves.since == moves.dated] = 1  # a first lastmod lies between no two reads
-    share[built] *= (window.clip(0, 1) * (moves.kind != DAY_ENDED))[built]
+    share[built] *= window[built].clip(0, 1)
     return move, hit, share
