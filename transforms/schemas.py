@@ -299,7 +299,6 @@ _CHOOSING += ("alias_of", "check")
 CANDIDATES = _row(**{name: SCORES[name] for name in (*PLAN, *_CHOOSING) if name in SCORES}, draw=REAL)
 # One row: the pages of one objective that reach a maximum age in so many cycles. Sums are in millionths.
 DEMAND = _row(objective=TEXT, due_in=REAL, urls=COUNT, value=pl.Int128, cost=pl.Int128, upkeep=pl.Int128)
-DEMAND |= _row(age=pl.Int128, watched=pl.Int128)  # days since their visits, and those that a source has watched
 DEMAND |= _row(
     new=pl.Int128, stale=pl.Int128
 )  # the cost of the new URLs that are pages, and of the copies that are stale

@@ -17,7 +17,7 @@ from recrawl.transforms import tuning
 from recrawl.transforms.hosts import health, missing_hashes, outages, returns
 from recrawl.transforms.model import checking, clock, dates, estimating, hours, trust
 from recrawl.transforms.model.evidence import Evidence
-from recrawl.transforms.plan import chances, selection
+from recrawl.transforms.plan import chances, scores
 from recrawl.transforms.schemas import OUTAGES
 
 busiest, refit_trust, yields = clock._busiest, checking.refit, chances.yields
@@ -78,10 +78,10 @@ WITHOUT = {
     "mass-moves": setting("MASS_SHARE", np.inf),
     "build-clock": edited(Evidence.move_hazard, "kind == MASS", "False"),
     "punctual": edited(trust.Trust.shown_by, "self.punctual[source]", "0"),
+    "dated-ahead": edited(trust.Trust.shown_by, "self.ahead[source]", "False"),
     "seen-moves": edited(trust._shares, "prior / (1 + real * earlier)", "prior"),
     "caches": setting("CACHE_CHANCE", 0),
-    "stale-claim": edited(estimating._estimate, "harmonic(claim)", "harmonic(hazard)"),
-    "watched": edited(selection.select, 'total["watched"]', "0"),
+    "watched": lambda: patch.object(scores, "_watched_days", lambda: pl.lit(0.0)),
     "usual-arrivals": setting("USUAL_ARRIVALS", 1e-9),
     # Answers
     "learned-returns": lambda: patch.object(returns, "STEPS", 0),

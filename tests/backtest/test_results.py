@@ -171,13 +171,15 @@ def test_the_page_has_every_table_and_is_rewritten_only_there():
 def test_a_repository_of_ones_own_is_scored_once(tmp_path, capsys, monkeypatch):
     repo = Repo(tmp_path / "Wiki")
     repo.commit(-0.5, {f"{page}.md": "" for page in range(40)} | {"build.sh": ""})
-    for day in range(7):
-        repo.commit(day + 0.5, {"0.md": str(day), f"{day + 1}.md": "edited"})
+    for when in range(7):
+        repo.commit(when + 0.5, {"0.md": str(when), f"{when + 1}.md": "edited"})
     words = ["--repository", repo.path.as_uri(), "--pages", r".*\.md", "--cache", str(tmp_path)]
     results.main(words)
     shown = capsys.readouterr().out
     assert re.search(r"^wiki .*\n  round-robin +\d", shown, re.MULTILINE) and "40 pages for 6 days" in shown
     assert re.search(r"^  recrawl +\d+\.\d\d ", shown, re.MULTILINE)
+    results.main([*words, "--small", "30", "5", "20", "--no-rivals", "--without", "clocks"])
+    assert re.search(r"fresh at 20%.*without clocks.*30 pages for 5 days", capsys.readouterr().out, re.DOTALL)
 
     for more, message in [(["wki"], "did you mean 'wiki'"), (["--write", str(PAGE)], "of the pinned histories")]:
         with pytest.raises(RecrawlError, match=message):

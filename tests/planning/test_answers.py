@@ -106,6 +106,11 @@ def test_a_mass_deletion_reaches_the_feed_within_a_week(tmp_path, deleted):
     assert sorted(crawl.query("SELECT url FROM changes WHERE kind = 'gone'")["url"]) == sorted(deleted)
 
 
+def test_a_first_404_is_confirmed_before_pages_that_may_be_stale_are_refreshed():
+    made = planner([*history([PAGE, *B]), fetch(PAGE, 10, 404)], reserves=NO_RESERVES)
+    assert PAGE in made.plan(day(11), 5)["url"]
+
+
 def ads(days):
     """Each is in the export on the ten days that it lives."""
     return [

@@ -99,19 +99,12 @@ def test_reads_count_as_spend_and_their_pages_are_not_left_out(caplog):
 
 def test_the_reserve_for_the_longest_unvisited_goes_where_no_source_watches():
     made = shop(reserves=NO_RESERVES | {"reestimate": 0.5})
+    made.observe(frame(daily(urls("other.example", 40, "other"), [25])))
     dead = {"url": urls("shop.example", 40, "dead"), "source": LISTING("dead"), "summary_hash": "0"}
     before = made.plan(day(30), 40).filter(lane="reestimate")
     made.observe(signals=pl.DataFrame(dead | {"seen_at": day(29.9)}))
     after = made.plan(day(30), 40).filter(lane="reestimate")
-    assert 0 < after.height < before.height and "/dead/*" not in after["page_type"]
-
-
-def test_a_copy_that_is_known_to_be_stale_gains_little_by_waiting():
-    made = shop(reserves=NO_RESERVES)
-    sale = {"url": urls("shop.example", 40, "lively"), "source": LISTING("lively"), "summary_hash": "-50%"}
-    made.observe(signals=pl.DataFrame(sale | {"seen_at": day(21)}))
-    soon, later = (made.plan(day(when), 999).filter(page_type="/lively/*")["priority"].mean() for when in (21.1, 23.1))
-    assert soon < later < 1.5 * soon
+    assert "/dead/*" in before["page_type"] and "/dead/*" not in after["page_type"]
 
 
 EMPTY = [f"https://shop.example/c/empty-{number}" for number in range(10)]
@@ -139,6 +132,13 @@ def test_a_source_that_yields_nothing_is_read_less_and_less(tmp_path, home, told
     if home:
         assert crawl.query("SELECT count(*) FROM url_stats").item() == 200
         assert crawl.query("SELECT count(*) FROM reads WHERE complete AND entries = 0").item() == told * sum(reads)
+
+
+def test_a_category_that_was_empty_is_read_again_even_when_money_is_short():
+    made = planner(daily(urls("shop.example", 200), 10, every=5), sources=[{"url": EMPTY[0], "in_plan": True}])
+    for when in (8, 9):
+        made.observe(signals=pl.DataFrame({"source": EMPTY[:1], "url": None, "seen_at": day(when)}))
+    assert [read(made.plan(day(when), 20)) for when in (10, 400)] == [[], ["empty-0"]]
 
 
 def test_a_source_that_has_stopped_yielding_gives_way():

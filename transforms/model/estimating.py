@@ -60,8 +60,6 @@ def _estimate(history: History, group: Ints, model: Model, as_of: datetime, cycl
     signalled = np.zeros(len(rate))
     signalled[url] = grid.total(belief.take(url, axis=1) * by_rate)
     hazard = silent + young + signalled
-    # Time adds to a page's claim only by the chance that its moves were false: a stale copy gets no staler.
-    claim = np.maximum(silent + young, signalled + (silent + young) * np.exp(-signalled))
     # A signal is named only where it matters to the estimate.
     told = signalled[url] > np.minimum(silent[url], 1 - tuning.MOST)
     # A build that is no surer than the time it covers is no reason for a visit.
@@ -78,7 +76,7 @@ def _estimate(history: History, group: Ints, model: Model, as_of: datetime, cycl
         "rate_high": np.maximum(high, rate),
         "hazard": hazard,
         "p_changed": np.where(visits.visited, grid.total(belief * one_or_more(hazards)).clip(0, 1), 1),
-        "freshness_gain": harmonic(claim) / rate_ahead * keep_days(rate_ahead, cycle),
+        "freshness_gain": harmonic(hazard) / rate_ahead * keep_days(rate_ahead, cycle),
         "changes_gain": grid.total(belief * two_or_more(hazards)),
         "site_pace": (elapsed + 1e-9) / (1e-9 - waiting.start),
         "site_pace_ahead": pace_ahead,

@@ -28,6 +28,7 @@ class Trust:
     false_mass_per_day: Floats
     read_days: Floats  # between reads
     punctual: Floats  # the share of its lastmods that lie between the reads that show them
+    ahead: Flags  # its lastmods often lie in the future
     mass: Ints  # the slots of mass moves, sorted
     cycle_days: float
 
@@ -40,7 +41,10 @@ class Trust:
         # A first lastmod is its own window, and so tells nothing of lag.
         timed = np.abs(moves.dated - moves.since) > 2 * SECOND
         timed |= moves.dated_end - moves.dated > 2 * SECOND
-        outside = (moves.dated_end <= moves.since) | (moves.dated > moves.until)
+        late, early = (
+            sums(source, timed & each, size) for each in (moves.dated_end <= moves.since, moves.dated > moves.until)
+        )
+        count = sums(source, timed, size) + 1
         blank = cls(
             recall=none,
             lift=np.zeros((NO_SIGNAL, size)),
@@ -48,7 +52,8 @@ class Trust:
             usual_rate=none,
             false_mass_per_day=none,
             read_days=np.where(every > 0, every, cycle / DAY),
-            punctual=1 - sums(source, timed & outside, size) / (sums(source, timed, size) + 1),
+            punctual=1 - (late + early) / count,
+            ahead=early > tuning.SLACK * count,
             mass=np.zeros(0, dtype=np.int64),
             cycle_days=cycle / DAY,
         )
@@ -85,7 +90,8 @@ class Trust:
         start, end = (np.clip(each, moves.since, moves.until) for each in (moves.dated, moves.dated_end))
         inside = (moves.dated_end > moves.since) & (moves.dated <= moves.until)
         start, end = np.where(inside, np.fmin(start, end - SECOND), moves.since), np.where(inside, end, moves.until)
-        by_lastmod, by_read = (((time - start) / (latest - start)).clip(0, 1) for latest in (end, moves.until))
+        earliest = np.where(self.ahead[source], moves.since, start)
+        by_lastmod, by_read = (((time - a) / (b - a)).clip(0, 1) for a, b in ((start, end), (earliest, moves.until)))
         cached = tuning.CACHE_CHANCE * np.exp(np.minimum(end - time, 0) / tuning.CACHE_DAYS)
         return np.asarray((by_read + self.punctual[source] * (by_lastmod - by_read)) * (1 - cached))
 

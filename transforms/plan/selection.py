@@ -56,7 +56,6 @@ def demand(scores: pl.DataFrame, cycle: Cycle) -> pl.DataFrame:
     col = pl.col
     cycles_allowed = (col("max_age") / cycle.length).floor().clip(1)
     amounts = {"value": col("value"), "cost": col("expected_cost"), "upkeep": col("expected_cost") / cycles_allowed}
-    amounts |= {"age": col("age_days").fill_null(0).clip(0), "watched": col("watched_days")}
     amounts |= {"new": col("full_cost") * _NEW * col("chance"), "stale": col("full_cost") * ~_NEW * col("p_changed")}
     amounts = {name: amount * _WANTED for name, amount in amounts.items()} | {"full_cost": col("full_cost")}
     rows = scores.filter(col("held").is_null(), kept_fresh()).select(
@@ -84,7 +83,7 @@ def select(
     """The candidates that so much buys, each with the `claim` that took it."""
     reserves, spending = settings.reserves, _Spending(candidates, amount)
     visit = float(np.median(candidates["full_cost"])) if candidates.height else 1.0
-    total = {name: sum(demand[name]) / 1e6 for name in ("full_cost", "watched", "age", "new", "stale")}
+    total = {name: sum(demand[name]) / 1e6 for name in ("full_cost", "new", "stale")}
     # Or a roomy budget would make every visit an audit, which sends no validator.
     usable = min(amount, max(total["full_cost"], visit))
 
@@ -96,8 +95,7 @@ def select(
 
     spending.take(ALIAS, 2 * visit * (reserve(reserves.audit) // visit))
     spending.take(AUDIT, reserve(reserves.audit))
-    # Sources do this reserve's work for the time that they watch.
-    spending.take(OLDEST, reserve(reserves.reestimate) * (1 - total["watched"] / max(total["age"], 1e-6)))
+    spending.take(OLDEST, reserve(reserves.reestimate))
     discovered = spending.take(DISCOVERY, reserves.discovery * amount, fill=True)
     spending.take(DEADLINE, _urgent(demand, (1 - tuning.NOTABLE) * spending.left), fill=True)
 
