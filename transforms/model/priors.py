@@ -63,8 +63,8 @@ def refit(
         by_group = grid.column_sums(belief, group, len(host))
         by_host = grid.column_sums(by_group, host, len(groups.hosts) + 1)
         crawl = grid.normalised(by_host.sum(axis=1, keepdims=True) + tuning.FIRST_PEERS * start)
-        hosts = grid.normalised(by_host + tuning.PEERS * crawl)
-        better = grid.normalised(by_group + tuning.PEERS * hosts.take(host, axis=1))
+        hosts = grid.normalised(by_host + tuning.HOST_PEERS * crawl)
+        better = grid.normalised(by_group + tuning.GROUP_PEERS * hosts.take(host, axis=1))
         # EM creeps where visits are few, so each step but the last goes on as far again.
         priors = grid.normalised(better * (better / priors).clip(0.5, 2)) if step < steps - 1 else better
     return priors

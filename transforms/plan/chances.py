@@ -86,6 +86,6 @@ def yields(sample: pl.DataFrame) -> pl.DataFrame:
     original = pl.struct("host", "content").is_first_distinct() | col("content").is_null() | (col("changes") > 0)
     leads_on = col("moved_to").is_not_null() & col("moved_to").is_first_distinct()
     tried = tried.select(*GROUP, p_page=page, p_novel=page & original | leads_on)
-    weight = 0.5 ** (pl.int_range(pl.len()).reverse() / tuning.PEERS)
+    weight = 0.5 ** (pl.int_range(pl.len()).reverse() / tuning.GROUP_PEERS)
     shares = ((col("p_page", "p_novel") * weight).sum() + tuning.FIRST_PEERS) / (weight.sum() + tuning.FIRST_PEERS)
     return tried.group_by(GROUP).agg(shares.round(6)).filter(pl.min_horizontal("p_page", "p_novel") < 1)
