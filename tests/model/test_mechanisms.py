@@ -69,6 +69,17 @@ def test_young_pages_are_livelier_only_where_the_log_shows_it(livelier, low, hig
     assert low < mean_of("p_changed", log + [fetch(url, 70, content=0) for url in newborn], 75, newborn) < high
 
 
+def test_years_of_stillness_give_way_to_a_lively_present():
+    log = [fetch(PAGES[0], when, content=max(when, 0) // 7) for when in (-1500, *range(60))]
+    assert 1 / 100 < mean_of("change_rate", log, 60, PAGES[:1]) < 1 / 7
+
+
+def test_a_page_that_can_show_no_change_gets_the_typical_rate_of_its_peers():
+    log = crawl_of(PAGES[:100], range(30), lambda _: np.r_[np.full(20, 0.7), np.full(80, 0.02)])
+    log += [fetch(PAGES[-1], when) for when in range(30)]
+    assert mean_of("change_rate", log, 30, PAGES[-1:]) < mean_of("change_rate", log, 30, PAGES[:100]) / 3
+
+
 def test_explain_shows_each_mechanism(tmp_path, cli):
     crawl = Crawl(tmp_path)
     crawl.ingest(until(crawl_of(PAGES, range(61), releases(11, 23, 42, 59)), 55, set(PAGES[:20])))

@@ -114,6 +114,10 @@ def test_a_fetch_that_finds_nothing_just_after_a_move_may_have_met_a_cache():
     assert moved_today(Site(1), DAYS - 0.001, DAYS + 0.001, DAYS + 0.6) < 0.1
 
 
+def test_a_fetch_well_after_a_punctual_lastmod_has_seen_its_change():
+    assert moved_today(Site(1), DAYS - 0.9, DAYS - 0.4) < 0.2
+
+
 def test_a_lastmod_from_weeks_before_the_deploy_is_still_a_move():
     assert moved_today(Site(1), DAYS - 20) > 0.9
 
