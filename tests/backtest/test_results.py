@@ -178,8 +178,8 @@ def test_a_repository_of_ones_own_is_scored_once(tmp_path, capsys, monkeypatch):
     shown = capsys.readouterr().out
     assert re.search(r"^wiki .*\n  round-robin +\d", shown, re.MULTILINE) and "40 pages for 6 days" in shown
     assert re.search(r"^  recrawl +\d+\.\d\d ", shown, re.MULTILINE)
-    results.main([*words, "--small", "30", "5", "20", "--no-rivals", "--without", "clocks"])
-    assert re.search(r"fresh at 20%.*without clocks.*30 pages for 5 days", capsys.readouterr().out, re.DOTALL)
+    results.main([*words, "--small", "39", "6", "20", "--no-rivals", "--without", "clocks"])
+    assert re.search(r"fresh at 20%.*without clocks.*39 pages for 6 days", capsys.readouterr().out, re.DOTALL)
 
     for more, message in [(["wki"], "did you mean 'wiki'"), (["--write", str(PAGE)], "of the pinned histories")]:
         with pytest.raises(RecrawlError, match=message):
