@@ -257,7 +257,6 @@ DRY = _row(form=TEXT, trial=KEY)
 # ── model and plan ──
 FACTORS = {
     "peer_rate": "changes a day on pages of the same host and type",
-    "size_factor": "what the page's size does to its rate (1 is nothing)",
     "site_pace": "how fast pages of this host and type have changed since the last visit (1 is usual)",
     "site_pace_ahead": "their pace in the coming days, by the host's weekly rhythm",
     "silent_hazard": "changes expected from the time since the last visit",
@@ -299,7 +298,6 @@ _CHOOSING += ("alias_of", "check")
 CANDIDATES = _row(**{name: SCORES[name] for name in (*PLAN, *_CHOOSING) if name in SCORES}, draw=REAL)
 # One row: the pages of one objective that reach a maximum age in so many cycles. Sums are in millionths.
 DEMAND = _row(objective=TEXT, due_in=REAL, urls=COUNT, value=pl.Int128, cost=pl.Int128, upkeep=pl.Int128)
-DEMAND |= _row(age=pl.Int128, watched=pl.Int128)  # days since their visits, and those that a source has watched
 DEMAND |= _row(
     new=pl.Int128, stale=pl.Int128
 )  # the cost of the new URLs that are pages, and of the copies that are stale

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 import pytest
 import results
+from crawls import daily, day, planner, urls
 from replays import simulated, store, tables
 from replays.ablations import WITHOUT
 from replays.cases import RECRAWL, Contest, cases_of
@@ -142,10 +143,11 @@ def test_where_pages_change_alike_only_a_true_signal_beats_round_robin():
 
 
 @pytest.mark.parametrize("mechanism", WITHOUT)
-def test_each_mechanism_that_can_be_taken_out_exists(mechanism):
-    altered = WITHOUT[mechanism]()
-    with altered as stand_in:
-        assert getattr(altered.target, altered.attribute) is stand_in
+def test_the_planner_runs_without_each_mechanism_and_the_page_says_what_it_is_worth(mechanism):
+    pages = urls("a.example", 20)
+    with WITHOUT[mechanism]():
+        assert planner(daily(pages, 10, every=2)).plan(day(10), 5).height == 5
+    assert f"| `{mechanism}` |" in PAGE.read_text(encoding="utf-8")
 
 
 def test_the_page_has_every_table_and_is_rewritten_only_there():
@@ -169,13 +171,15 @@ def test_the_page_has_every_table_and_is_rewritten_only_there():
 def test_a_repository_of_ones_own_is_scored_once(tmp_path, capsys, monkeypatch):
     repo = Repo(tmp_path / "Wiki")
     repo.commit(-0.5, {f"{page}.md": "" for page in range(40)} | {"build.sh": ""})
-    for day in range(7):
-        repo.commit(day + 0.5, {"0.md": str(day), f"{day + 1}.md": "edited"})
+    for when in range(7):
+        repo.commit(when + 0.5, {"0.md": str(when), f"{when + 1}.md": "edited"})
     words = ["--repository", repo.path.as_uri(), "--pages", r".*\.md", "--cache", str(tmp_path)]
     results.main(words)
     shown = capsys.readouterr().out
     assert re.search(r"^wiki .*\n  round-robin +\d", shown, re.MULTILINE) and "40 pages for 6 days" in shown
     assert re.search(r"^  recrawl +\d+\.\d\d ", shown, re.MULTILINE)
+    results.main([*words, "--small", "39", "6", "20", "--no-rivals", "--without", "clocks"])
+    assert re.search(r"fresh at 20%.*without clocks.*39 pages for 6 days", capsys.readouterr().out, re.DOTALL)
 
     for more, message in [(["wki"], "did you mean 'wiki'"), (["--write", str(PAGE)], "of the pinned histories")]:
         with pytest.raises(RecrawlError, match=message):

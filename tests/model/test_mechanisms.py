@@ -1,4 +1,4 @@
-"""What a page's siblings, weekday, age and size add to its own record."""
+"""What a page's siblings, weekday and age add to its own record."""
 
 import numpy as np
 import polars as pl
@@ -69,15 +69,15 @@ def test_young_pages_are_livelier_only_where_the_log_shows_it(livelier, low, hig
     assert low < mean_of("p_changed", log + [fetch(url, 70, content=0) for url in newborn], 75, newborn) < high
 
 
-@pytest.mark.parametrize(("slope", "low", "high"), [(1, 2, 100), (0, 0.7, 1.4)])
-def test_long_pages_change_more_only_where_the_log_shows_it(slope, low, high):
-    pages = urls("a.example", 600)
-    sizes = dict(zip(pages, np.geomspace(3_000, 100_000, len(pages)).round(), strict=True))
-    chances = 0.03 * (np.array(list(sizes.values())) / 20_000) ** slope
-    log = [{**row, "bytes": sizes[row["url"]]} for row in crawl_of(pages, range(60), lambda _: chances)]
-    log += [fetch(f"https://a.example/p/{size}-bytes", 0, content=0, bytes=size) for size in (4_000, 90_000)]
-    short, long = planner(log).stats(day(60)).filter(pl.col("url").str.ends_with("bytes"))["change_rate"]
-    assert low < long / short < high
+def test_years_of_stillness_give_way_to_a_lively_present():
+    log = [fetch(PAGES[0], when, content=max(when, 0) // 7) for when in (-1500, *range(60))]
+    assert 1 / 100 < mean_of("change_rate", log, 60, PAGES[:1]) < 1 / 7
+
+
+def test_a_page_that_can_show_no_change_gets_the_typical_rate_of_its_peers():
+    log = crawl_of(PAGES[:100], range(30), lambda _: np.r_[np.full(20, 0.7), np.full(80, 0.02)])
+    log += [fetch(PAGES[-1], when) for when in range(30)]
+    assert mean_of("change_rate", log, 30, PAGES[-1:]) < mean_of("change_rate", log, 30, PAGES[:100]) / 3
 
 
 def test_explain_shows_each_mechanism(tmp_path, cli):
@@ -87,7 +87,7 @@ def test_explain_shows_each_mechanism(tmp_path, cli):
     lines = [line.split() for line in cli("explain", PAGES[-1]).stdout.splitlines()]
     assert float(next(words[2] for words in lines if words[:2] == ["site", "pace"])) > 2
     labels = {" ".join(words[:2]) for words in lines}
-    assert {"peer rate", "size factor", "young hazard", "signal hazard"} <= labels
+    assert {"peer rate", "young hazard", "signal hazard"} <= labels
 
 
 def repricing(hour_of_day, gaps):

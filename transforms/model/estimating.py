@@ -43,8 +43,7 @@ def _estimate(history: History, group: Ints, model: Model, as_of: datetime, cycl
     evidence = evidence_of(history, group, model, as_of, cycle)
     rates, visits, signals, host = evidence.rates, evidence.visits, evidence.signals, evidence.host
     waiting = visits.waiting
-    unsized = grid.normalised(grid.likelihood(evidence.log_likelihood()) * model.priors.take(group, axis=1))
-    belief = grid.normalised(unsized * np.exp(np.log(rates) * model.sizes.tilt(history.urls, group)))
+    belief = grid.normalised(grid.likelihood(evidence.log_likelihood()) * model.priors.take(group, axis=1))
     # The mean allows for the few fast pages, which visits soon find. Where visits show nothing, they never will.
     on_peers = ~evidence.informed()
     blind = on_peers & (history.urls["visits"].to_numpy() >= tuning.FEW)
@@ -52,21 +51,19 @@ def _estimate(history: History, group: Ints, model: Model, as_of: datetime, cycl
     low, high = grid.quantiles(rates, belief, 0.05, 0.95)
 
     elapsed, share = model.clocks.elapsed(waiting, group), evidence.silent_share(waiting, signals.waiting)
-    silent = np.where(visits.visited, rate * elapsed * share, tuning.UNVISITED_HAZARD)
+    silent = np.where(visits.visited, rate * elapsed * share, tuning.SURE_HAZARD)
     young = model.youth.hazard(waiting, visits, host) * share
     hazards = rates * (elapsed * share).astype(np.float32) + young.astype(np.float32)
-    hazards[:, ~visits.visited] = tuning.UNVISITED_HAZARD
+    hazards[:, ~visits.visited] = tuning.SURE_HAZARD
     url, by_rate, word, source = _strongest(evidence, belief, share)
     hazards[:, url] += by_rate
     signalled = np.zeros(len(rate))
     signalled[url] = grid.total(belief.take(url, axis=1) * by_rate)
     hazard = silent + young + signalled
-    # Time adds to a page's claim only by the chance that its moves were false: a stale copy gets no staler.
-    claim = np.maximum(silent + young, signalled + (silent + young) * np.exp(-signalled))
     # A signal is named only where it matters to the estimate.
-    told = signalled[url] > np.minimum(silent[url], 0.2)
+    told = signalled[url] > np.minimum(silent[url], 1 - tuning.MOST)
     # A build that is no surer than the time it covers is no reason for a visit.
-    told &= (word != MASS) | (signalled[url] > 2 * (rate * elapsed)[url])
+    told &= (word != MASS) | (signalled[url] > tuning.FAR_OVER * (rate * elapsed)[url])
     words, sources = (np.full(len(rate), none, np.uint32) for none in (NO_SIGNAL, model.reads.height))
     words[url[told]], sources[url[told]] = word[told], source[told]
 
@@ -79,9 +76,8 @@ def _estimate(history: History, group: Ints, model: Model, as_of: datetime, cycl
         "rate_high": np.maximum(high, rate),
         "hazard": hazard,
         "p_changed": np.where(visits.visited, grid.total(belief * one_or_more(hazards)).clip(0, 1), 1),
-        "freshness_gain": harmonic(claim) / rate_ahead * keep_days(rate_ahead, cycle),
+        "freshness_gain": harmonic(hazard) / rate_ahead * keep_days(rate_ahead, cycle),
         "changes_gain": grid.total(belief * two_or_more(hazards)),
-        "size_factor": np.exp(grid.total((belief - unsized) * np.log(rates))),
         "site_pace": (elapsed + 1e-9) / (1e-9 - waiting.start),
         "site_pace_ahead": pace_ahead,
         "silent_hazard": silent,
@@ -111,7 +107,7 @@ def _best_source(evidence: Evidence, rate: Floats, names: pl.Series) -> dict[str
         "recall": trust.recall[source],
         "precision": evidence.precision(rate)[lead],
         "unread_days": evidence.clocks.elapsed(unread, evidence.group),
-        "arrival_rate": np.exp(entries.arrived[lead] / tuning.ARRIVAL_DAYS) / tuning.ARRIVAL_DAYS,
+        "arrival_rate": np.exp(entries.arrived[lead] / tuning.HALF_LIFE_DAYS) / tuning.HALF_LIFE_DAYS,
     }
     numbers = np.full(len(rate), len(names), np.uint32)
     numbers[url] = source
@@ -126,7 +122,7 @@ def _strongest(evidence: Evidence, belief: Floats, silent_share: Floats) -> tupl
     # A build stands for the time that it covers, so it counts only for what a better source would have missed.
     coverage.moves[MASS] *= np.where(evidence.lead[coverage.entry], 1, silent_share[coverage.covered.url])
     # A copy that is surely stale is no staler for more moves.
-    url, hazards = coverage.covered.url, np.minimum(evidence.move_hazard(coverage), tuning.MAX_MOVE_HAZARD)
+    url, hazards = coverage.covered.url, np.minimum(evidence.move_hazard(coverage), tuning.SURE_HAZARD)
     top = best(url, grid.total(belief.take(url, axis=1) * hazards))
     source = evidence.signals.entries.source[coverage.entry[top]]
     worth = evidence.trust.lift[:, source] * coverage.moves[:, top]

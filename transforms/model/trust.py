@@ -11,10 +11,10 @@ import numpy as np
 import polars as pl
 
 from recrawl.transforms import tuning
-from recrawl.transforms.model.signals import DAY_ENDED, LEFT, MASS, NO_SIGNAL, SUMMARY, Entries, Moves
+from recrawl.transforms.model.signals import LEFT, MASS, NO_SIGNAL, SUMMARY, Entries, Moves
 from recrawl.transforms.model.spans import DAY, SECOND, Flags, Floats, Ints, Spans, Visits, firsts, stamps, sums
 
-SURE = -np.expm1(-tuning.MAX_MOVE_HAZARD)
+SURE = -np.expm1(-tuning.SURE_HAZARD)
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Trust:
 
     def odds(self, kind: int, rate: Floats, source: Ints) -> Floats:
         """Before the lift. Whether a page that leaves is gone does not depend on how often it changed."""
-        odds = np.expm1(np.minimum(rate * self.read_days[source].astype(np.float32), tuning.MAX_MOVE_HAZARD))
+        odds = np.expm1(np.minimum(rate * self.read_days[source].astype(np.float32), tuning.SURE_HAZARD))
         return np.ones_like(odds) if kind == LEFT else odds
 
     def real(self, kind: int, rate: Floats, source: Ints) -> Floats:
@@ -203,8 +203,8 @@ def _shares(entries: Entries, kinds: Ints, spans: Spans, part: Ints, trust: Trus
     earlier = np.cumsum(found) - found
     earlier -= earlier[firsts(move)][np.cumsum(firsts(move)) - 1]
     share = np.round(prior / (1 + real * earlier), 3)
-    # A build stamps every page. Its day's end is no news, and one just after another is little.
+    # A build stamps every page, so one just after another is little news.
     built, window = kinds[move] == MASS, 2 * (moves.until - moves.since) / trust.read_days[source]
     window[moves.since == moves.dated] = 1  # a first lastmod lies between no two reads
-    share[built] *= (window.clip(0, 1) * (moves.kind != DAY_ENDED))[built]
+    share[built] *= window[built].clip(0, 1)
     return move, hit, share
