@@ -5,6 +5,7 @@
 Each cycle is what `recrawl run --fetch` does. The first has the budget for the whole site, and each later one a share
 of that. The script gets as many requests in each cycle as recrawl made, robots.txt and sitemaps included. A page is
 stale for a cycle if, once the cycle's fetches are done, its copy is missing or has other main text than the site.
+`--sitemap followed` serves the sitemap and sets `follow_links`.
 """
 
 import argparse
@@ -120,13 +121,15 @@ def false_events(home: Path, deploys: Deploys) -> tuple[int, int]:
     return false, events.height
 
 
-def trial(deploys: Deploys, with_sitemap: bool, times: list[datetime], share: float, folder: Path) -> Iterator[str]:
+def trial(deploys: Deploys, sitemap: str, times: list[datetime], share: float, folder: Path) -> Iterator[str]:
+    with_sitemap = sitemap != "hidden"
     cycle, ours = times[1] - times[0], Copies(deploys, with_sitemap)
     script = Script(Copies(deploys, with_sitemap))
     deploys.move_to(times[0])
     size = len(deploys.pages(deploys.sitemap()))
     with served(deploys, with_sitemap) as (address, asked):
-        settings = f'sources = ["{address}"]\ncycle = "{cycle.days}d"\n[http]\nallow_private = true\ndelay = "0s"\n'
+        source = f'url = "{address}"' + ", follow_links = true" * (sitemap == "followed")
+        settings = f'sources = [{{{source}}}]\ncycle = "{cycle.days}d"\n[http]\nallow_private = true\ndelay = "0s"\n'
         (folder / "recrawl.toml").write_text(settings, encoding="utf-8")
         for time in times:
             deploys.move_to(time)
@@ -152,7 +155,7 @@ def main() -> None:
     parser.add_argument("--cycle", type=int, default=7, help="in days")
     parser.add_argument("--days", type=int, default=365)
     parser.add_argument("--share", type=float, default=0.1, help="of the site's pages: each later cycle's budget")
-    parser.add_argument("--sitemap", nargs="*", default=["served", "hidden"], choices=["served", "hidden"])
+    parser.add_argument("--sitemap", nargs="*", default=["served", "hidden"], choices=["served", "hidden", "followed"])
     options = parser.parse_args()
     logging.getLogger("recrawl").setLevel(logging.ERROR)
     print(
@@ -170,7 +173,7 @@ def main() -> None:
                 deploys = Deploys(repository, read, pin.layout, pin.commit, start)
                 for sitemap in options.sitemap:
                     (home := Path(scratch, sitemap)).mkdir()
-                    figures = trial(deploys, sitemap == "served", times, options.share, home)
+                    figures = trial(deploys, sitemap, times, options.share, home)
                     print(f"| {name} | {sitemap} | {' | '.join(figures)} |", flush=True)
 
 
