@@ -87,7 +87,7 @@ def test_a_sitemap_that_fails_does_not_set_off_a_crawl(site, watcher):
     site["/sitemap.xml"] = Page(urlset([site.url("/")]), content_type=XML)
     watcher.use("/", 'every = "1h"').night()
     site["/sitemap.xml"] = Page(status=500)
-    assert watcher.night() + watcher.night(after=40) == ["/", "/"]
+    assert watcher.night() + watcher.night(after=100) == ["/", "/"]
 
 
 def test_what_may_not_be_followed_is_never_asked_for(site, watcher):

@@ -27,7 +27,7 @@ class Survey:
 
 
 def is_due(surveyed_at: str | None) -> bool:
-    return not surveyed_at or datetime.now(UTC) - datetime.fromisoformat(surveyed_at) > tuning.USUAL_DAYS
+    return not surveyed_at or datetime.now(UTC) - datetime.fromisoformat(surveyed_at) > tuning.LONGEST_WAIT
 
 
 def survey(source: Source, address: str, reply: Reply, named: list[str]) -> Survey:
