@@ -6,8 +6,8 @@ import polars as pl
 
 from recrawl.transforms.content import compare
 from recrawl.transforms.content.blocks import spread, visible
-from recrawl.transforms.content.learning import Scan, texts_of
-from recrawl.transforms.history.state import among
+from recrawl.transforms.content.learning import texts_of
+from recrawl.transforms.history.state import Scan, among
 
 MAX_DIFF_CHARS = 20_000
 _CONTEXT, _MOST_MATCHED = (

@@ -18,11 +18,10 @@ from recrawl.transforms import tuning
 from recrawl.transforms.content import compare, noise, sightings, template, walls
 from recrawl.transforms.content.blocks import COPY
 from recrawl.transforms.content.schemas import SPANS, STEPS, TURNS, VOTES
-from recrawl.transforms.history.state import among
+from recrawl.transforms.history.state import Scan, among
 from recrawl.transforms.schemas import JUDGED_COPIES
 
 T = TypeVar("T")
-Scan = Callable[[str], pl.LazyFrame]  # a table of one shard; `lessons` are of all
 EVER = pl.lit(datetime(1, 1, 2, tzinfo=UTC), TIME)
 _LOT_BLOCKS = 400_000  # that are spread out at a time
 

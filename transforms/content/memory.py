@@ -6,9 +6,9 @@ from typing import TypeVar
 import polars as pl
 
 from recrawl.transforms.content import blocks, learning
-from recrawl.transforms.content.learning import Revision, Scan
+from recrawl.transforms.content.learning import Revision
 from recrawl.transforms.content.schemas import KEPT, LEARNED
-from recrawl.transforms.history.state import among
+from recrawl.transforms.history.state import Scan, among
 
 T = TypeVar("T")
 

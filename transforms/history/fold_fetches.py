@@ -65,12 +65,15 @@ def fold_fetches(state: State, fetches: pl.DataFrame) -> Folded:
     )
 
 
-def _with_refreshes(fetches: pl.DataFrame) -> pl.DataFrame:
+def status_meant() -> pl.Expr:
     """An instant meta refresh is the 301 of a site that cannot send one."""
+    return pl.when(pl.col("refresh_url").is_null()).then("status").otherwise(301)
+
+
+def _with_refreshes(fetches: pl.DataFrame) -> pl.DataFrame:
     if not fetches["refresh_url"].count():
         return fetches
-    status = pl.when(pl.col("refresh_url").is_null()).then("status").otherwise(301)
-    return fetches.with_columns(status=status, location=pl.coalesce("refresh_url", "location"))
+    return fetches.with_columns(status=status_meant(), location=pl.coalesce("refresh_url", "location"))
 
 
 Columns = dict[str, pl.Series | np.ndarray]

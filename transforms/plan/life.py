@@ -14,16 +14,20 @@ def with_state(urls: pl.DataFrame, recent_signals: pl.DataFrame, incidents: pl.D
     """Add `state`, and what bears on it: that a source has the URL `listed_anew`, or that a complete run lacks it."""
     col = pl.col
     urls = _with_arrivals(urls, recent_signals).with_columns(excused(urls, incidents))
-    dropped = dropouts.dropped_at(cycle.length).is_not_null()
+    dropped_at = dropouts.dropped_at(cycle.length)
     state = pl.coalesce(
         verdicts.life((col("stand_in") == "soft 404").fill_null(False)).cast(pl.String).replace("moved", "redirected"),
-        pl.when(dropped).then(pl.lit("gone")).when(fetches=0).then(pl.lit("new")).otherwise(pl.lit("live")),
+        pl.when(dropped_at.is_not_null())
+        .then(pl.lit("gone"))
+        .when(fetches=0)
+        .then(pl.lit("new"))
+        .otherwise(pl.lit("live")),
     )
     return urls.with_columns(
         state=state,
         # What a source says of a URL that redirects is about its target.
         listed_anew=(col("arrived_at") > col("last_fetched_at")).fill_null(False) & col("moved_to").is_null(),
-        dropped_at=dropouts.dropped_at(cycle.length),
+        dropped_at=dropped_at,
     ).drop("arrived_at")
 
 

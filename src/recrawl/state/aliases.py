@@ -29,7 +29,7 @@ def catch_up(change: Change, added: Parts, edited: pl.Series | None, runner: Run
         now = Kin(now.parameters, now.aliases.filter(~Takedown.of(parts).covers(now.aliases["moved_to"])))
     for table, before, rows in zip(Kin._fields, earlier, now, strict=True):
         if not rows.equals(before):
-            change.swap(parts.of(table), [write_part(change.root, table, rows)] if rows.height else [])
+            change.put(table, rows)
     revised = aliases.revised(earlier, now)
     again = now.merged["key"] if edited is None else pl.concat([revised, edited])
     if len(again) and parts.of("lent"):

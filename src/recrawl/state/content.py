@@ -13,10 +13,10 @@ from recrawl.state import texts
 from recrawl.store.home import Change
 from recrawl.store.parts import ALL_KEYS, Keys, Part, Parts, write_part
 from recrawl.transforms.content import diffs, learning
-from recrawl.transforms.content.learning import EVER, Revision, Scan
+from recrawl.transforms.content.learning import EVER, Revision
 from recrawl.transforms.content.schemas import KEPT, LEARNED
 from recrawl.transforms.history.fold import up_to
-from recrawl.transforms.history.state import among
+from recrawl.transforms.history.state import Scan, among
 
 T = TypeVar("T")
 _HOSTS_SHOWN, _STEPS_SHOWN = 10, 200  # of each host
@@ -94,9 +94,7 @@ class _HomeStore:
         return self._change.parts.scan(table).collect()
 
     def put(self, table: str, rows: pl.DataFrame) -> None:
-        self._change.swap(
-            self._change.parts.of(table), [write_part(self._change.root, table, rows)] if rows.height else []
-        )
+        self._change.put(table, rows)
 
 
 def _on_shard(parts: Parts, work: Callable[[Scan], T], keys: Keys) -> T:

@@ -10,6 +10,7 @@ from recrawl.state import activity, shards
 from recrawl.store.home import Change
 from recrawl.store.parts import Keys, Parts
 from recrawl.transforms.cycle import Cycle
+from recrawl.transforms.history.fold_fetches import status_meant
 from recrawl.transforms.history.state import among
 from recrawl.transforms.history.urls import tokens
 from recrawl.transforms.hosts import verdicts
@@ -53,8 +54,7 @@ def affected(parts: Parts, keys: Keys, changed: Verdicts) -> pl.Series:
         wanted = on_hosts(verdicts).select("key").collect()["key"]
         content = col("content_hash").map_batches(tokens, pl.UInt64, is_elementwise=True)
         past = parts.scan("checkpoint_findings", keys).select("key", "content", status="answer")
-        status = pl.when(col("refresh_url").is_null()).then("status").otherwise(301)
-        rows = pl.concat([past, parts.with_lent(keys, since).select("key", content=content, status=status)])
+        rows = pl.concat([past, parts.with_lent(keys, since).select("key", content=content, status=status_meant())])
         return rows.filter(test, among(wanted)).select("key").collect()["key"]
 
     for (hint,), ruled in rulings.group_by("hint"):

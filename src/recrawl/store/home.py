@@ -74,6 +74,10 @@ class Change:
         self.swap(self.parts.of(table))
         self.add(table, rows)
 
+    def put(self, table: str, rows: pl.DataFrame) -> None:
+        """As `replace`, for rows that are no news to the state."""
+        self.swap(self.parts.of(table), [write_part(self.root, table, rows)] if rows.height else [])
+
     def rewrite(self, part: Part, rows: pl.DataFrame) -> None:
         """Put other rows in the place of a part's."""
         damage.refuse(damage.find(self.parts.only([part])))  # or damage would get a new checksum
