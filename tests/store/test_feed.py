@@ -141,6 +141,24 @@ def test_a_late_row_and_a_forget_append_corrections(tmp_path):
     assert standing(crawl).is_empty()
 
 
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_consumer_misses_nothing_after_a_restore_however_often(tmp_path, in_place):
+    crawl = Crawl(tmp_path / "home")
+    crawl.ingest(daily(PAGES, 1))
+    backup = shutil.copytree(crawl.root, tmp_path / "backup")
+    crawl.ingest([fetch(url, 1, content=f"{url} lost") for url in PAGES])
+    for page in PAGES[:2]:
+        cursor = told(crawl)["seq"].max()
+        if not in_place:
+            shutil.rmtree(crawl.root)
+        shutil.copytree(backup, crawl.root, dirs_exist_ok=True)
+        crawl.ingest([fetch(page, 2, content="edited")])
+        assert told(crawl, cursor).select("url", "kind").rows() == [(page, "changed")]
+    cursor = told(crawl)["seq"].max()
+    crawl.ingest([fetch(page, 3, content="edited again")])
+    assert told(crawl, cursor)["seq"].to_list() == [cursor + 1]
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_consumer_ends_with_the_true_state_whatever_befalls_the_home(tmp_path, monkeypatch, seed):
     rng, crawl = np.random.default_rng(seed), Crawl(tmp_path / "fed", '[compute]\nmemory = "1MB"')

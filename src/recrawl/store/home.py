@@ -15,7 +15,7 @@ from recrawl.storage.faults import reaching
 from recrawl.storage.locks import DiskLock, Lease, locked
 from recrawl.storage.places import DRAFT, Place, listing, locate, remove, remove_folder, write_whole
 from recrawl.storage.remote import Remote, Status
-from recrawl.store import catalog, damage
+from recrawl.store import catalog, damage, restores
 from recrawl.store.manifest import FORMAT, Manifest
 from recrawl.store.parts import EMPTY, NAME, Part, Parts, folder, write_part
 from recrawl.store.tables import RECORD, SCHEMAS
@@ -204,6 +204,10 @@ class Home:
 
     def _tidy(self) -> None:
         """Make what a new or damaged home lacks, and clear away what earlier writers left."""
+        if restores.was_copied(self._manifest):
+            manifest = self.manifest
+            manifest.last_seq = max(manifest.last_seq, restores.unused_seq())
+            manifest.write(self._manifest)
         present = self._sweep() if self._manifest.exists() else {}
         self.plans.mkdir(exist_ok=True)
         for table in SCHEMAS:

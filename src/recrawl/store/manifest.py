@@ -10,6 +10,7 @@ from recrawl.errors import RecrawlError, TransientError
 from recrawl.readers.endings import OpenEnd
 from recrawl.storage.places import Place, write_whole
 from recrawl.storage.remote import OvertakenError, Remote, Version
+from recrawl.store import restores
 from recrawl.store.parts import Keys, Part
 from recrawl.transforms.history.urls import shard_range
 
@@ -83,10 +84,11 @@ class Manifest(BaseModel):
         """In a bucket, only over the manifest that this one was read from. On a disk, the lock sees to that."""
         self.nonce = uuid4().hex
         content = self.model_dump_json().encode()
-        if not isinstance(path, Remote):
+        if isinstance(path, Remote):
+            try:
+                self._version = path.write_if(content, self._version)
+            except OvertakenError:
+                raise TransientError(f"another writer changed {path} first, so this change was not made") from None
+        else:
             write_whole(path, lambda to: to.write_bytes(content))
-            return
-        try:
-            self._version = path.write_if(content, self._version)
-        except OvertakenError:
-            raise TransientError(f"another writer changed {path} first, so this change was not made") from None
+        restores.note_written(path)

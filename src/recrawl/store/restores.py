@@ -1,0 +1,34 @@
+"""Notice that a home was restored from a backup, so that its feed never gives out a number twice.
+
+A backup knows nothing of the numbers that were given out after it. So each write of the manifest is followed by a
+note of the time that the disk or bucket gave the file. No copy keeps that time.
+"""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from recrawl.errors import RecrawlError
+from recrawl.storage.places import Place, save
+
+
+def _time_of(manifest: Place) -> bytes:
+    # Unlike a file's mtime, its ctime cannot be set by `cp -a`, `rsync` or `tar`.
+    return str(manifest.stat().st_ctime_ns if isinstance(manifest, Path) else manifest.stat().st_mtime).encode()
+
+
+def note_written(manifest: Place) -> None:
+    with suppress(RecrawlError, OSError):  # the commit stands, and a stale note only leaves a gap in the numbers
+        save(manifest.with_suffix(".written"), _time_of(manifest))
+
+
+def was_copied(manifest: Place) -> bool:
+    try:
+        return manifest.with_suffix(".written").read_bytes() != _time_of(manifest)
+    except FileNotFoundError:
+        return False
+
+
+def unused_seq() -> int:
+    """Higher than any number that a feed has had, since none gains a row each microsecond. A double holds it exactly."""
+    return time.time_ns() // 1000
