@@ -149,6 +149,20 @@ def test_no_address_from_a_site_or_a_table_can_ask_for_a_variable(tmp_path, cli,
     assert "SECRET" not in exported
 
 
+def test_a_key_in_a_pages_table_is_refused_and_a_link_to_one_page_is_not(tmp_path):
+    targets = {
+        "https://s.example/a": "https://vendor.example/?api_key=SECRET&url=a",
+        "https://s.example/retired": "https://s.example/api?key=SECRET1",
+        "https://s.example/item/B07X": "https://s.example/api?key=B07X",
+        "https://s.example/file": "https://b.example/o?X-Amz-Credential=AKIA1&X-Amz-Signature=9f3a",
+    }
+    home = recrawl.Home(tmp_path)
+    pages = pl.DataFrame({"url": [*targets], "fetch_url": [*targets.values()], "active": [True, False, True, True]})
+    assert set(home.ingest(pages, "pages")["reason"]) == {"has a key, which belongs in a rule as ${NAME}: fetch_url"}
+    assert set(home.plan(budget=10)["fetch_url"]) == {*list(targets.values())[2:]}
+    assert not leaks(tmp_path)
+
+
 def test_a_variable_is_needed_only_by_the_command_that_uses_it(tmp_path, cli, monkeypatch):
     root = home_with(tmp_path, '[storage]\npublish_to = "${OUT}/plans"\n[compute]\ndask = "${SCHEDULER}"')
     recrawl.Home(root).ingest(pl.DataFrame([logged()]))

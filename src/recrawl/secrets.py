@@ -28,6 +28,7 @@ _COMPILED = re.compile(_SECRET)
 # What a page's own parameters hold, as in `?key=red+shoes` or `?auth=1`.
 _ORDINARY = re.compile(r"(?:^|[?&;]|%3F|%26)(?i:key|auth|sig|pass)(?:=|%3D)(?:[a-z+_-]{1,15}|[0-9]{1,7})$")
 _KEPT_OUT = re.compile(r"\*\*\*[0-9a-f]*|.*\$(?:\{|%7B)\w+.*")  # a mark, or a variable of the settings
+_SIGNED = r"(?i)[?&](?:sig|[\w-]*signature)="
 _FREE_TEXT = ("error", "reason", "content", "example", "message", "subject")
 _LINKS = ("final_url", "location", "moved_to", "refresh_url", "canonical_link")
 
@@ -63,6 +64,16 @@ def all_hidden(texts: "pl.Series") -> "pl.Series":
     distinct = texts.drop_nulls().unique()
     doubtful = distinct.filter(distinct.str.contains(_SECRET))
     return texts.replace(doubtful, list(map(hidden, doubtful))) if len(doubtful) else texts
+
+
+def holds_a_key(fetch_urls: "pl.Series", urls: "pl.Series") -> "pl.Series":
+    """Which have a secret that their page's own URL lacks. A signed link opens only its page, and so is no key."""
+    rows = fetch_urls.to_frame("target").with_columns(url=urls).with_row_index()
+    doubtful = rows.filter(fetch_urls.str.contains(_SECRET) & ~fetch_urls.str.contains(_SIGNED))
+    found = [
+        index for index, target, url in doubtful.rows() if any(each not in (url or "") for each in secrets_in(target))
+    ]
+    return rows["index"].is_in(found)
 
 
 def without_secrets(rows: "pl.DataFrame") -> "pl.DataFrame":

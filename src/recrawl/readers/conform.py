@@ -17,7 +17,7 @@ from recrawl.readers.values import fields
 from recrawl.readers.values.cells import EITHER, as_flag, as_header, as_number, as_text, as_token, without_blanks
 from recrawl.readers.values.hashes import as_hash, extractor_label, hash_record
 from recrawl.readers.values.times import EARLIEST, LATEST, as_http_date, to_utc
-from recrawl.secrets import without_secrets
+from recrawl.secrets import holds_a_key, without_secrets
 from recrawl.settings.logs import Ingest
 from recrawl.settings.planning import MAX_VALUE
 from recrawl.tables import FETCHES, INPUTS, REJECTS, TIME, TIME_COLUMN, Batch, Table, complete
@@ -102,6 +102,8 @@ def conform_each(frame: pl.DataFrame, table: Table, settings: Ingest, identify: 
         links, columns[column] = columns[column], _resolve(columns[column], spelt, columns["url"])
         if column == "fetch_url":
             _note_lost(links, columns[column], "not an HTTP URL", column, flaws)
+            if (keyed := holds_a_key(columns[column], columns["url"])).any():
+                flaws.append(Flaw("has a key, which belongs in a rule as ${NAME}", column, keyed))
             columns[column] = pl.select(as_data(pl.lit(columns[column]))).to_series()
     if table == "fetches" and settings.hash_columns:
         columns |= _hashed(frame, layout, columns, settings)
