@@ -9,11 +9,26 @@ from loopback import Page, Site
 
 from recrawl.errors import RecrawlError, TransientError
 from recrawl.storage import appending, locks
-from recrawl.storage.places import locate
+from recrawl.storage.places import listing, locate
 from recrawl.store.home import Home
 from recrawl.store.tables import SCHEMAS
 
 ROW = SCHEMAS["rejects"].to_frame().clear(1).fill_null(1)
+
+
+def test_a_restored_home_goes_on_past_the_feed_numbers_that_it_lost(bucket):
+    home, manifest = Home.open(bucket, create=True), bucket / "record/manifest.json"
+    backup = {file: file.read_bytes() for file in listing(bucket / "record")}
+    with home.changing() as change:
+        change.manifest.last_seq = 500
+    with home.changing() as change:
+        assert change.manifest.last_seq == 500
+    while manifest.stat().st_mtime == float(backup[manifest.with_suffix(".written")]):  # its clock has whole seconds
+        manifest.write_bytes(backup[manifest])
+    for file, content in backup.items():
+        file.write_bytes(content)
+    with home.changing() as change:
+        assert change.manifest.last_seq > 500
 
 
 def test_of_two_commits_the_second_is_told(bucket):

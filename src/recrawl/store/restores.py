@@ -30,5 +30,5 @@ def was_copied(manifest: Place) -> bool:
 
 
 def unused_seq() -> int:
-    """Higher than any number that a feed has had, since none gains a row each microsecond. A double holds it exactly."""
+    """Past any number so far, since no feed gains a row each microsecond. A double holds it exactly."""
     return time.time_ns() // 1000
