@@ -174,3 +174,10 @@ def test_a_bad_body_costs_only_its_fetch_and_no_reject_keeps_one(tmp_path):
     errors = home.query("FROM fetches ORDER BY url")["error"].to_list()
     assert errors[0] is None and "fetch.max_body (1,000 bytes)" in errors[1] and "no text" in errors[2]
     assert "PRIVATE" not in stored_text(tmp_path)
+
+
+def test_a_path_that_no_body_of_a_log_has_is_pointed_out(tmp_path):
+    rows = log(lambda n, _: json.dumps({"hits": [{"meta": {"took": n}, "name": f"item {n}"}]}), 5, 1)
+    home = crawled(tmp_path, rows, settings='[fetch.extract."*"]\nignore = ["hits.meta.took", "meta.took"]')
+    [message] = home.query("SELECT message FROM checks")["message"]
+    assert message.endswith("fetch.extract.*.ignore: 'meta.took' is in none of 5 pages")

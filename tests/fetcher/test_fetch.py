@@ -288,3 +288,12 @@ def test_a_selector_that_finds_nothing_on_any_page_is_pointed_out(site, fetch):
     site |= {f"/{n}": f"<b class=price>{n}</b>" for n in range(5)}
     summary, _ = fetch([*map(site.url, site)], '[fetch.extract."*"]\ncss = [".price", ".stok"]')
     assert summary.warnings == ["fetch.extract.*: '.stok' is in none of 5 pages"]
+
+
+def test_so_is_one_that_is_to_be_ignored_or_watched(site, fetch):
+    site |= {f"/{n}": f"<p>Page {n}</p>" + "<b class=clock>12:00</b><i class=stock>7</i>" * (n == 3) for n in range(5)}
+    settings = '[fetch.extract."*"]\nignore = [".clock", ".clok"]\nwatch = [".stock", ".stok"]'
+    assert fetch([*map(site.url, site)], settings)[0].warnings == [
+        "fetch.extract.*.ignore: '.clok' is in none of 5 pages",
+        "fetch.extract.*.watch: '.stok' is in none of 5 pages",
+    ]

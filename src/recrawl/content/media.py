@@ -32,6 +32,15 @@ def without_keys(data: object, ignored: Collection[str], path: str = "") -> obje
     }
 
 
+def has_path(data: object, path: str) -> bool:
+    if isinstance(data, list):
+        return any(has_path(item, path) for item in data)
+    return isinstance(data, dict) and any(
+        key == path or (path.startswith(f"{key}.") and has_path(each, path[len(key) + 1 :]))
+        for key, each in data.items()
+    )
+
+
 def of_json(data: object, watched: Collection[str]) -> Copy:
     """A block for each value, in the order of the keys. Its place is its path."""
     leaves = list(_leaves(data, "", ""))

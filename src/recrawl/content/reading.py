@@ -55,6 +55,7 @@ class Reading(NamedTuple):
     fields: str | None = None  # what the selectors picked, or else the page's product data
     copy: Copy | None = None
     pointers: Pointers = Pointers()
+    matched: tuple[str, ...] = ()  # the selectors under `ignore` and `watch` that found something
 
     def columns(self, body: bytes | str, content_type: str | None, former: bool, where: Where) -> dict[str, Any]:
         """As a log has them. With `former`, the body is also hashed as the release that kept no text did."""
@@ -113,23 +114,28 @@ def read(
     label = f"{_FIELDS}:{digest([css, expressions])[:8]}" if css or expressions else _LABELS[medium]
     if (rules.ignore or rules.watch) and (css or expressions or medium in ("html", "json")):
         label += f":{digest([sorted(rules.ignore), sorted(rules.watch)])[:8]}"
-    found = Pointers()
+    found, matched = Pointers(), list[str]()
 
     def page() -> Page:
         nonlocal found
         tree = parse_html(as_page(body, content_type))
+        matched.extend(each for each in (*rules.ignore, *rules.watch) if tree.css_first(each))
         found = pointers.of_page(tree, links)  # before it is taken apart, and even if it has no text
         return Page(tree, rules.ignore)
 
+    def kept(data: object) -> object:
+        matched.extend(each for each in (*rules.ignore, *rules.watch) if media.has_path(data, each))
+        return media.without_keys(data, rules.ignore) if rules.ignore else data
+
     try:
         if css or expressions:
-            picked, copy = _picked(as_page(body, content_type), page, css, expressions, rules)
+            picked, copy = _picked(as_page(body, content_type), page, kept, css, expressions)
             record = RecordHash(digest([url, [*picked.values()]]), label)
-            return Reading(record, from_values(picked), copy if copy.texts else None, found)
+            return Reading(record, from_values(picked), copy if copy.texts else None, found, tuple(matched))
         if medium == "html":
             copy, fields = content_of(page(), rules.watch)
-            return Reading(RecordHash(copy.digest(), label), from_values(fields), copy, found)
-        return _other(body, content_type, medium, label, rules)
+            return Reading(RecordHash(copy.digest(), label), from_values(fields), copy, found, tuple(matched))
+        return _other(body, content_type, medium, label, kept, rules.watch)._replace(matched=tuple(matched))
     except (ExtractionError, JMESPathError, RecursionError) as error:
         # JMESPath's own message would quote the page.
         reason = "the JSON is nested too deeply" if isinstance(error, RecursionError) else error
@@ -158,26 +164,36 @@ def _decoded(body: bytes | str, content_type: str | None) -> bytes | str:
 
 
 def _picked(
-    text: bytes | str, page: Callable[[], Page], css: list[str], expressions: list[str], rules: Extract
+    text: bytes | str,
+    page: Callable[[], Page],
+    kept: Callable[[object], object],
+    css: list[str],
+    expressions: list[str],
 ) -> tuple[dict[str, list[object]], Copy]:
     # Servers often give JSON the wrong media type, so the body decides.
     try:
         data = json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text)
     except ValueError:
         return selectors.of_html(page(), css, expressions)
-    return selectors.of_json(media.without_keys(data, rules.ignore) if rules.ignore else data, expressions)
+    return selectors.of_json(kept(data), expressions)
 
 
-def _other(body: bytes | str, content_type: str | None, medium: Medium, label: str, rules: Extract) -> Reading:
+def _other(
+    body: bytes | str,
+    content_type: str | None,
+    medium: Medium,
+    label: str,
+    kept: Callable[[object], object],
+    watched: Sequence[str],
+) -> Reading:
     """What cannot be read as its medium, or has no text, is known by its bytes."""
     data = body.encode("utf-8", "replace") if isinstance(body, str) else body
     record: object = data
     copy = None
     if medium == "json":
         with suppress(ValueError):
-            record = media.parsed_json(_decoded(body, content_type))
-            record = media.without_keys(record, rules.ignore) if rules.ignore else record
-            copy = media.of_json(record, rules.watch)
+            record = kept(media.parsed_json(_decoded(body, content_type)))
+            copy = media.of_json(record, watched)
     elif medium == "pdf":
         copy = media.of_pdf(data)
         record = " ".join(copy.texts) or data

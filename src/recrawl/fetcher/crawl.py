@@ -171,6 +171,7 @@ class Crawl:
             rows = await asyncio.to_thread(log_rows, visit, reply, conditional, fields, self.needs)
         else:
             rows = log_rows(visit, reply, conditional, fields)
+        self.summary.unmatched.note(self.settings.fetch, visit.page_type, rows[-1])
         if self.bodies and rows[-1].get("content_hash"):
             self.bodies.keep(rows[-1], reply)
         billed = self.allowance.billed(visit, reply)
@@ -178,7 +179,6 @@ class Crawl:
         self._reached.update(row["url"] for row in rows[1:])
         self.summary.spent += billed
         self.summary.count(rows)
-        self.summary.unmatched.note(self.settings.fetch, visit.page_type, rows[-1])
 
 
 def _queues(visits: Iterable[Visit]) -> list[_Queue]:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from recrawl.content.reading import Where, read
+from recrawl.content.unmatched import MATCHED
 from recrawl.fetcher.needs import Needs
 from recrawl.fetcher.visits import Visit
 from recrawl.secrets import mark, secrets_in
@@ -79,6 +80,7 @@ def _findings(url: str, page: str, hops: list[Reply], conditional: bool, fields:
     if last.ok:
         reading = read(last.body, last.content_type, url, fields, links=url in needs.watched)
         where = Where(url, page, needs.watched, last.headers.get("x-robots-tag"))
+        found[MATCHED] = reading.matched
         return found | reading.columns(last.body, last.content_type, url in needs.outdated, where)
     if last.status == 304 and not conditional:
         return {"status": None, "error": "a 304 to a request that had no validator"}

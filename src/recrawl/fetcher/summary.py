@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from recrawl.budget import Budget, describe
+from recrawl.content.unmatched import Unmatched
 from recrawl.fetcher.log_rows import Row
-from recrawl.fetcher.unmatched import Unmatched
 from recrawl.web.client import host_of
 from recrawl.words import counted
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ import polars as pl
 from recrawl.content import selectors
 from recrawl.content.copies import is_logged_copy
 from recrawl.content.reading import Reading, RecordHash, Where, read
+from recrawl.content.unmatched import MATCHED, Unmatched
 from recrawl.settings import Settings
 from recrawl.store.parts import Parts
 from recrawl.tables import COPY_COLUMN, FETCH_INPUTS, OF_THE_BODY, POINTERS, RAW_BYTES, complete, schema_of
@@ -51,6 +52,7 @@ class BodyReader:
     facts: Callable[[pl.Series], pl.DataFrame]
     record: Parts | None = None
     earlier: Sequence[int] = ()
+    unmatched: Unmatched = field(default_factory=Unmatched)
 
     @cached_property
     def _outdated(self) -> frozenset[str]:
@@ -105,6 +107,8 @@ class BodyReader:
         """The columns that the body fills in. A null leaves what the log has."""
         body, own = row["body"], row["content_hash"]
         reading = self._reading(row)
+        noted = {**reading.record._asdict(), "fields": reading.fields, MATCHED: reading.matched}
+        self.unmatched.note(self.settings.fetch, row["page_type"], noted)
         is_ours = own is None or row["extractor"] == reading.record.extractor
         if not is_ours and not _is_of_the_bytes(own, row["extractor"], body):
             # The user's hash is of the user's record, which may lie where no text does.

@@ -141,6 +141,8 @@ class Gate:
         intake.taken_down += self._left_out["taken down"]
         if count := self._left_out["forgotten"]:
             intake.warn(f"{name}: left out {counted(count, 'row')} that had been forgotten: {BRING_BACK}", name)
+        for warning in self.bodies.unmatched.selectors():
+            intake.warn(f"{name}: {warning}", name)
         if self._paid or (self._named and self._met):
             unbar(change, col("row_id").is_in(self._met) & self._named, paid=self._paid)
         if self._taken_down:

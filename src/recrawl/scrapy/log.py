@@ -11,6 +11,7 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.http import HtmlResponse, Response
 from scrapy.utils.request import request_httprepr
 
+from recrawl.content.unmatched import MATCHED
 from recrawl.fetcher.log_rows import log_rows
 from recrawl.fetcher.visits import Visit
 from recrawl.scrapy import vendors
@@ -175,6 +176,7 @@ class FetchLog:
             rows[-1] |= {"final_url": led_to, **dict.fromkeys(_OF_A_COPY)}
         if is_source:  # what it shows is told by signals, and all its files are logged under one URL
             rows[-1] |= dict.fromkeys((*_OF_A_COPY, *_OF_A_RECORD) if reply.ok else _OF_A_COPY)
+            rows[-1].pop(MATCHED, None)
         else:
             run.unmatched.note(self._fetch, page_type, rows[-1])
         if request and reply.ok and run.options.fields and not is_source:

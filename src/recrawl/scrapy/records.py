@@ -12,8 +12,8 @@ from itemadapter import ItemAdapter
 from scrapy import Request
 
 from recrawl.content.reading import hash_items
+from recrawl.content.unmatched import Unmatched
 from recrawl.fetcher.log_rows import Row
-from recrawl.fetcher.unmatched import Unmatched
 from recrawl.scrapy.options import Options
 from recrawl.transforms.history.rules import pattern_regex
 

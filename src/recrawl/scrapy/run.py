@@ -10,10 +10,10 @@ from scrapy import signals
 from scrapy.crawler import Crawler
 
 from recrawl.checks import Check
+from recrawl.content.unmatched import Unmatched
 from recrawl.fetcher.journal import open_journal
 from recrawl.fetcher.log_rows import Row
 from recrawl.fetcher.needs import Needs
-from recrawl.fetcher.unmatched import Unmatched
 from recrawl.ingest.bodies import outdated
 from recrawl.scrapy.options import Options, ignored
 from recrawl.scrapy.records import Records
