@@ -14,7 +14,7 @@ from recrawl.settings import Settings
 from recrawl.tables import Table, complete
 from recrawl.transforms import billing
 from recrawl.transforms.content.learning import verdicts
-from recrawl.transforms.history import fold
+from recrawl.transforms.history import fold, items
 from recrawl.transforms.history.fold_fetches import Folded, fold_fetches
 from recrawl.transforms.history.identity import in_order, without
 from recrawl.transforms.history.judge import with_verdicts
@@ -54,6 +54,10 @@ def advance(
         overlap = record.rows("fetches", late["key"], cast(datetime, late["fetched_at"].min()))
         repeats = in_order(pl.concat([overlap, late]))[1].join(late, on="row_id", how="semi")
         revised.append(without(late, repeats["row_id"])["key"])
+    if "fetches" in new and new["fetches"]["variants"].count():  # they may go on from the items of the last fetch
+        since = pl.col("fetched_at") - settings.ingest.variants_within
+        parts = new["fetches"].filter(pl.col("variants").is_not_null()).select("key", "row_id", since)
+        revised.append(_late(without(parts, repeats["row_id"]), "fetched_at", state.urls, "last_fetched_at")["key"])
     keys = pl.concat(revised).unique()
     on_time = {name: rows.filter(~among(keys)) if len(keys) else rows for name, rows in new.items()}
     if repeats.height:
@@ -87,11 +91,12 @@ def onto(start: Folded, rows: Rows, record: Record, settings: Settings) -> Folde
     folded, rows = start, {name: each for name, each in _as_fetches(rows).items() if each.height}
     if "fetches" in rows:
         fetches, repeats = in_order(rows["fetches"])
+        fetches, parts = items.joined(fetches, settings.ingest.variants_within)
         if (steps := record.steps(fetches)) is not None:
             fetches = with_verdicts(fetches, verdicts(steps))
         step = fold_fetches(start.state, billing.charged(fetches, settings))
         folded = step._replace(
-            repeats=pl.concat([start.repeats, repeats]),
+            repeats=pl.concat([start.repeats, repeats, parts]),
             findings=lambda: by_key(pl.concat([start.findings(), step.findings()])),
         )
     if "pages" in rows:

@@ -22,7 +22,9 @@ _OF_THE_BODY = _row(copy=KEY, body_token=KEY, **POINTERS, new_links=pl.Int32)
 FORMER_EXTRACTORS = ["content/2", "bytes/1"]
 STORED: dict[Table, pl.Schema] = {
     # `written_time` is a token of the time as the log spelt it. `origin` is the first ingest of a log that has grown.
-    "fetches": schema_of({**FETCHES, **_IDS, "written_time": KEY, "origin": COUNT, **_OF_THE_BODY, "lender": KEY}),
+    # `variants` are the items of a fetch from an item export: see history/items.py.
+    "fetches": schema_of({**FETCHES, **_IDS, "written_time": KEY, "origin": COUNT, **_OF_THE_BODY, "lender": KEY})
+    | _row(variants=TEXT),
     "pages": schema_of({**SCHEMAS["pages"], **_IDS, "given": pl.String}),
     "signals": schema_of({**SCHEMAS["signals"], **_IDS}),
     "reads": schema_of({**READS, "row_id": pl.Int64}),

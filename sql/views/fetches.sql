@@ -35,7 +35,7 @@ logged AS (
 SELECT
     logged.* EXCLUDE (
         key, row_id, written_time, origin, copy, body_token, former_hash, bare_hash, text_gist, canonical_link,
-        refresh_url, robots_noindex, new_links, lender
+        refresh_url, robots_noindex, new_links, lender, variants
     ) REPLACE (fields::JSON AS fields, coalesce(refresh_url, location) AS location),
     coalesce(judged.outcome, if(status = 304, 'not_modified', 'unchanged')) AS outcome
 FROM logged

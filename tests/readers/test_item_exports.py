@@ -133,6 +133,29 @@ def test_variants_are_one_fetch_wherever_they_are_kept(tmp_path, kind):
     assert crawl.query("SELECT sum(requests)::INT, sum(changes)::INT FROM days").row(0) == (12, 1)
 
 
+@pytest.mark.parametrize("how", ["one ingest", "in turn", "backwards", "in memory"])
+def test_items_that_straddle_two_files_are_one_fetch(tmp_path, how):
+    whole, split = (Crawl(tmp_path / name, TOML) for name in ("whole", "split"))
+    whole.ingest(export())
+    pieces = [*export().sort("scraped_at").iter_slices(7)]
+    files = [tmp_path / f"items-{number}.jsonl" for number in range(len(pieces))]
+    for piece, file in zip(pieces, files, strict=True):
+        piece.write_ndjson(file)
+    if how == "in memory":
+        planner = recrawl.Planner(recrawl.Settings(ingest={"hash_columns": HASHED}))
+        for piece in pieces:
+            planner.observe(piece)
+        assert planner.stats(day(4), 3).select(pl.sum("fetches", "changes")).row(0) == (12, 1)
+        return
+    for some in {"one ingest": [files], "in turn": files, "backwards": files[::-1]}[how]:
+        recrawl.Home(split.root).ingest(some)
+    told = "SELECT url, kind, old, new FROM changes WHERE kind <> 'correction'"
+    told += " AND seq NOT IN (SELECT corrects FROM changes WHERE corrects > 0) ORDER BY ALL"
+    assert_frame_equal(split.query(told), whole.query(told))
+    assert split.query("SELECT sum(requests)::INT, sum(changes)::INT FROM days").row(0) == (12, 1)
+    assert split.query("SELECT count(*) FROM fetches").item() == 12
+
+
 def test_a_last_line_that_was_cut_takes_back_its_whole_fetch(tmp_path):
     crawl, log = Crawl(tmp_path / "home", TOML), tmp_path / "items.csv"
     items = [item("S", 10), item("S", 10, 1, url=f"{URL}/other"), item("L", 25, 2)]

@@ -4,10 +4,11 @@ import re
 
 import polars as pl
 
+from recrawl.database import query
 from recrawl.errors import RecrawlError
 from recrawl.readers.columns import bare, is_header_group, match, nested_names
 from recrawl.readers.formats.json_lines import with_json_cells
-from recrawl.readers.staging import FAULT, RESERVED, fault, query
+from recrawl.readers.staging import FAULT, RESERVED, fault
 from recrawl.readers.values.cells import as_text
 from recrawl.readers.values.reprs import as_json, repr_as_json
 from recrawl.settings.logs import Ingest

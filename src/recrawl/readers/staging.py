@@ -1,10 +1,6 @@
 """What a format's reader hands on: a frame under the file's own column names, with a few reserved ones beside them."""
 
-from importlib.resources import files
-
 import polars as pl
-
-from recrawl import database
 
 LINE = "\0line"  # the row's line in the file; without it, rows are counted from 1
 TEXT = "\0text"  # the row as the file has it, secrets and all: it is never stored
@@ -19,15 +15,6 @@ NOT_AN_OBJECT = "not a JSON object"
 def fault(condition: pl.Expr, reason: str) -> pl.Expr:
     """The FAULT column with this reason where the condition holds, unless the row already has one."""
     return pl.col(FAULT).fill_null(pl.when(condition).then(pl.lit(reason)))
-
-
-def query(name: str, rows: pl.DataFrame, **params: object) -> pl.DataFrame:
-    """The result of `sql/staging/NAME.sql`, which sees the frame as `staged`."""
-    sql = files("recrawl.sql").joinpath("staging", f"{name}.sql").read_text(encoding="utf-8")
-    with database.cursor() as db:
-        db.register("staged", rows.to_arrow())
-        result: pl.DataFrame = db.sql(sql, params=params).pl()
-    return result
 
 
 def is_other_scheme(url: pl.Expr) -> pl.Expr:

@@ -10,17 +10,16 @@ from pathlib import Path
 import polars as pl
 
 from recrawl.errors import writing
-from recrawl.readers.staging import query
 from recrawl.readers.values import fields
-from recrawl.tables import Batch
+from recrawl.tables import Batch, complete, schema_of
+from recrawl.transforms.history.items import FETCH, sharing, with_records
 from recrawl.transforms.history.state import within
 from recrawl.transforms.history.urls import shard_range
-from recrawl.transforms.runs import as_before
 
 ITEM = "\0item"  # only in an item export: whether a row may share its fetch with others
 MERGED_BYTES = 128_000_000  # of rows at a time
-_LONGEST_FETCH = 10  # times the gap. Rows that go on for longer are those of a page that is polled.
-_PLACE, _FETCH = "\0place", "\0fetch"
+_PLACE = "\0place"
+_RECORD = schema_of(dict.fromkeys(("content_hash", "fields", "variants"), pl.String))
 
 
 def merged(rows: pl.DataFrame, gap: timedelta, *apart: str) -> pl.DataFrame:
@@ -30,15 +29,12 @@ def merged(rows: pl.DataFrame, gap: timedelta, *apart: str) -> pl.DataFrame:
     """
     if ITEM not in rows.columns:
         return rows
-    time, owner = pl.col("fetched_at"), [*apart, "key"]
+    owner = [*apart, "key"]
     rows = rows.with_row_index(_PLACE)
-    items = rows.filter(ITEM).sort(*owner, time)
-    items = items.with_columns((~as_before(*owner) | (time.diff() > gap)).cum_sum().alias(_FETCH))
-    if items[_FETCH].max() in (None, items.height):
+    if "content_hash" in rows.columns:
+        rows = rows.with_columns(variants=pl.when(ITEM, pl.col("content_hash").is_not_null()).then(pl.lit("")))
+    if (shared := sharing(rows.filter(ITEM).sort(*owner, "fetched_at"), gap, *owner)).is_empty():
         return rows.drop(_PLACE, ITEM)
-    polled = (time.max() - time.min()).over(_FETCH) > gap * _LONGEST_FETCH
-    items = items.with_columns((~as_before(_FETCH) | (polled & ~as_before(time))).cum_sum().alias(_FETCH))
-    shared = items.filter(pl.col(_FETCH).is_duplicated())
     alone = rows.join(shared, on=_PLACE, how="anti")
     return pl.concat([alone, _fetches(shared).select(rows.columns)]).sort(_PLACE).drop(_PLACE, ITEM)
 
@@ -46,19 +42,9 @@ def merged(rows: pl.DataFrame, gap: timedelta, *apart: str) -> pl.DataFrame:
 def _fetches(items: pl.DataFrame) -> pl.DataFrame:
     """Each item repeats what is known of the response, such as its charge, so nothing is summed."""
     first = pl.selectors.by_name("url", "fetched_at", "written_time", require_all=False)
-    fetches = items.group_by(_FETCH).agg(first.first(), (~first).exclude(_FETCH).max())
-    if "content_hash" in items.columns:
-        sets = _differing(items, "content_hash").group_by(_FETCH).agg("content_hash")
-        records = sets.select(_FETCH, record=pl.col("content_hash").list.sort().list.join("\x1e"))
-        fetches = fetches.update(records.select(_FETCH).hstack(query("record_hashes", records.drop(_FETCH))), on=_FETCH)
-    if "fields" in items.columns:
-        fetches = fetches.update(fields.combined(_differing(items, "fields"), _FETCH), on=_FETCH)
-    return fetches
-
-
-def _differing(items: pl.DataFrame, column: str) -> pl.DataFrame:
-    """Each fetch's distinct values, where it has several. With one, it is the same as a fetch of one item."""
-    return items.select(_FETCH, column).drop_nulls().unique().filter(pl.col(_FETCH).is_duplicated())
+    items = items.with_columns(complete(items, _RECORD))
+    fetches = with_records(items.group_by(FETCH).agg(first.first(), (~first).exclude(FETCH).max()), items)
+    return fetches.with_columns(fields.within_limit(fetches["fields"]))
 
 
 def merged_across(batches: Iterable[Batch], gap: timedelta) -> Iterator[Batch]:

@@ -32,7 +32,7 @@ def state_version(settings: Settings) -> str:
     said = {name: host.model_dump(include=judging, exclude_unset=True) for name, host in hosts.items()}
     stating = {"match", "exclude", "ignore_parameters", "keep_parameters"}
     rules = [rule.model_dump(include=stating) for rule in settings.rules if len(stating & rule.model_fields_set) > 1]
-    terms = repr((billing.prices(settings), settings.cycle, said, rules))
+    terms = repr((billing.prices(settings), settings.cycle, settings.ingest.variants_within, said, rules))
     return f"{STATE_VERSION}-{zlib.crc32(terms.encode()):x}"
 
 

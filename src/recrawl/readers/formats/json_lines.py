@@ -7,10 +7,11 @@ from typing import TextIO
 
 import polars as pl
 
+from recrawl.database import query
 from recrawl.errors import RecrawlError
 from recrawl.readers.columns import HEADER_GROUPS, bare, match
 from recrawl.readers.formats.text import lines
-from recrawl.readers.staging import FAULT, LINE, NOT_AN_OBJECT, TEXT, fault, query
+from recrawl.readers.staging import FAULT, LINE, NOT_AN_OBJECT, TEXT, fault
 from recrawl.settings.logs import Ingest
 from recrawl.tables import REQUIRED, Table
 

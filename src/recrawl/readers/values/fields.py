@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from recrawl.database import query
 from recrawl.errors import RecrawlError
-from recrawl.readers.staging import query
 from recrawl.readers.values.cells import as_text, plain_digits, without_blanks
 from recrawl.readers.values.hashes import as_hash
 from recrawl.readers.values.times import to_utc
@@ -36,17 +36,6 @@ def as_logged(values: pl.Series) -> pl.Series:
         return text.clear(len(text))
     valid = query("json_fields", distinct.to_frame("text"))
     return text.replace_strict(valid["text"], valid["fields"], default=None, return_dtype=pl.String)
-
-
-def combined(objects: pl.DataFrame, by: str) -> pl.DataFrame:
-    """The `fields` of each group's rows as one object. A field in which they differ is a list."""
-    entries, cell = query("json_entries", objects.select("fields").unique()), pl.col("cell")
-    cells = objects.sort(by, "fields").join(entries, on="fields", maintain_order="left_right")
-    lists = cells.group_by(by, "name", maintain_order=True).agg(cell, alike=cell.n_unique() == 1)
-    value = pl.when("alike").then(cell.list.first()).otherwise("[" + cell.list.join(",") + "]")
-    pairs = lists.select(by, pair=pl.col("name") + ":" + value).group_by(by).agg("pair")
-    found = pairs.select(by, fields="{" + pl.col("pair").list.join(",") + "}")
-    return found.with_columns(within_limit(found["fields"]))
 
 
 def within_limit(objects: pl.Series) -> pl.Series:

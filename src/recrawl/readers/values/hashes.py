@@ -4,8 +4,8 @@ import base64
 
 import polars as pl
 
+from recrawl.database import query
 from recrawl.readers.columns import bare
-from recrawl.readers.staging import query
 from recrawl.readers.values.cells import as_text, as_token, plain_digits, without_blanks
 from recrawl.readers.values.times import to_utc
 
