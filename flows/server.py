@@ -5,6 +5,7 @@ parent that is killed, and schedules nothing.
 """
 
 import os
+import secrets
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -16,7 +17,13 @@ from filelock import FileLock
 from prefect.client.orchestration import get_client
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
-from prefect.settings import PREFECT_API_URL, PREFECT_UI_URL, get_current_settings, temporary_settings
+from prefect.settings import (
+    PREFECT_API_AUTH_STRING,
+    PREFECT_API_URL,
+    PREFECT_UI_URL,
+    get_current_settings,
+    temporary_settings,
+)
 
 from recrawl.errors import RecrawlError
 
@@ -24,21 +31,27 @@ START_SECONDS, STOP_SECONDS = 300, 15
 
 
 @contextmanager
-def prefect_server(*, schedules: bool = False) -> Iterator[str | None]:
-    """Yields the address of the UI. A server of our own has one, and a scheduler, only if `schedules` is set."""
+def prefect_server(*, schedules: bool = False, guarded: bool = True) -> Iterator[str | None]:
+    """Yields the address of the UI. A server of our own has one, and a scheduler, only if `schedules` is set.
+
+    Whoever reaches a server can have it run code, so a `guarded` one asks for a password.
+    """
     settings = get_current_settings()
-    if settings.api.url:
+    if not (file := password_file()):
         with get_client(sync_client=True) as client:
             if error := client.api_healthcheck():
                 raise RecrawlError(f"the Prefect server in PREFECT_API_URL does not answer: {error}")
         yield settings.ui_url
         return
 
-    with _own_server(settings.home, schedules) as address:
+    settings.home.mkdir(parents=True, exist_ok=True)
+    password = _password(file) if guarded else None
+    with _own_server(settings.home, schedules, password) as address:
         # Crawlers often have a proxy set, which must not be asked for this server.
         unproxied = [os.getenv("no_proxy") or os.getenv("NO_PROXY"), address.removeprefix("http://")]
         os.environ["no_proxy"] = ",".join(filter(None, unproxied))
-        with temporary_settings({PREFECT_API_URL: f"{address}/api", PREFECT_UI_URL: address}):
+        ours = {PREFECT_API_URL: f"{address}/api", PREFECT_UI_URL: address, PREFECT_API_AUTH_STRING: password}
+        with temporary_settings(ours):
             try:
                 yield address if schedules else None
             finally:
@@ -46,9 +59,24 @@ def prefect_server(*, schedules: bool = False) -> Iterator[str | None]:
                 EventsWorker.drain_all(timeout=STOP_SECONDS)
 
 
+def password_file() -> Path | None:
+    """Where the password is, if the server is to be our own."""
+    settings = get_current_settings()
+    return None if settings.api.url else settings.home / "recrawl-password"
+
+
+def _password(file: Path) -> str:
+    """It is made once, in a file that only its owner can read."""
+    with FileLock(file.with_suffix(".lock")):
+        file.touch(0o600)
+        if not file.read_text().strip():
+            file.write_text(f"recrawl:{secrets.token_urlsafe()}\n")
+        return file.read_text().strip()
+
+
 @contextmanager
-def _own_server(prefect_home: Path, schedules: bool) -> Iterator[str]:
-    prefect_home.mkdir(parents=True, exist_ok=True)
+def _own_server(prefect_home: Path, schedules: bool, password: str | None) -> Iterator[str]:
+    env = os.environ | ({"PREFECT_SERVER_API_AUTH_STRING": password} if password else {})
     log = prefect_home / "recrawl-server.log"
     command = [sys.executable, "-P", "-m", "recrawl.flows.server_process", *["--schedules"] * schedules]
     with ExitStack() as cleanup:
@@ -56,7 +84,13 @@ def _own_server(prefect_home: Path, schedules: bool) -> Iterator[str]:
         with FileLock(log.with_suffix(".lock")), log.open("wb") as errors:
             # In a session of its own, it is still there after a Ctrl-C to hear how the run ended.
             server = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors, text=True, start_new_session=True
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                text=True,
+                env=env,
+                start_new_session=True,
             )
             cleanup.callback(_stop, server)
             address = server.stdout.readline().strip() if server.stdout else ""

@@ -25,7 +25,7 @@ SMALL_SHARDS = '[compute]\nmemory = "100MB"\n'
 _SERVE = """
 import sys
 from recrawl.flows.server import prefect_server
-with prefect_server(schedules=True) as address:
+with prefect_server(schedules=True, guarded=False) as address:
     print(address, flush=True)
     sys.stdin.read()
 """

@@ -5,6 +5,7 @@ import signal
 import subprocess
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from pathlib import Path
 
 import httpx
 import polars as pl
@@ -15,8 +16,9 @@ EVERY_FIVE_SECONDS = "* * * * * */5"
 PIPED = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
 
 
-def runs_of(api, home, state):
-    runs = httpx.post(f"{api}/flow_runs/filter", json={"flow_runs": {"state": {"type": {"any_": [state]}}}}).json()
+def runs_of(api, home, state, auth=None):
+    wanted = {"flow_runs": {"state": {"type": {"any_": [state]}}}}
+    runs = httpx.post(f"{api}/flow_runs/filter", json=wanted, auth=auth).json()
     return [run for run in runs if run["parameters"].get("home") == str(home)]
 
 
@@ -52,7 +54,12 @@ def test_serve_starts_a_server_on_loopback_fires_and_cleans_up(tmp_path):
         assert "<html" in httpx.get(ui, follow_redirects=True).text
         assert {address.ip for address in listening(serve)} == {"127.0.0.1"}
 
-        run = eventually(lambda: runs_of(f"{ui}/api", tmp_path, "COMPLETED"))[0]
+        password = Path(next(line for line in serve.stdout if "password is in" in line).split()[-1])
+        assert httpx.post(f"{ui}/api/deployments/filter").status_code == 401
+        assert password.stat().st_mode & 0o077 == 0
+
+        auth = tuple(password.read_text().strip().split(":"))
+        run = eventually(lambda: runs_of(f"{ui}/api", tmp_path, "COMPLETED", auth))[0]
         as_of = pl.read_parquet_metadata(tmp_path / "plans/latest.parquet")["as_of"]
         assert datetime.fromisoformat(as_of) >= datetime.fromisoformat(run["expected_start_time"])
         assert latest(tmp_path).height == BUDGET

@@ -63,8 +63,9 @@ def serve(
 
     root = open_home(home, [], Request(budget, target=target)).root
     os.environ.setdefault("PREFECT_LOGGING_LOGGERS_PREFECT_TASK_RUNS_LEVEL", "WARNING")
-    from recrawl.flows import schedule
+    from recrawl.flows import schedule, server
 
+    password_file = server.password_file()
     when = schedule.parse_cron(cron)
     options = {
         "budget": budget,
@@ -78,6 +79,8 @@ def serve(
     def ready() -> None:
         say(f'Serving {root} on "{when.cron}" (UTC). Ctrl-C stops it.')
         say(f"Prefect's UI is at {ui}")
+        if password_file:
+            say(f"Its password is in {password_file}")
 
     with _server(schedules=True) as ui:
         asyncio.run(schedule.serve(root, when, options, ready))
