@@ -129,6 +129,7 @@ FETCHED = schema_of(
         "canonical": pl.String,
         "gist": pl.String,  # null unless its links were read
         "noindex": pl.Boolean,
+        "indexable": pl.Boolean,  # it has been seen without `noindex`
         "forbidden": pl.Boolean,  # by robots.txt, since its last answer
     }
 )

@@ -221,17 +221,21 @@ def test_a_page_is_dropped_from_an_index_for_as_long_as_it_may_not_be_there(site
     assert watcher.query("SELECT count(*) FROM documents").item() == 4
 
 
-def test_a_named_page_that_has_always_said_noindex_is_still_told_of(tmp_path):
-    def fetch(night, name, head):
-        body = page(name, f"<p>Edit {night}</p>", head=f'<meta name="robots" content="{head}">')
-        return {"url": f"https://a.example/{name}", "fetched_at": START.replace(day=2 + night), "body": body}
+@pytest.mark.parametrize("at_a_time", [1, 99])
+def test_noindex_counts_from_the_first_fetch_unless_the_site_is_private(tmp_path, at_a_time):
+    def fetch(night, address, head):
+        body = page(address, f"<p>Edit {night}</p>", head=f'<meta name="robots" content="{head}">')
+        return {"url": f"https://{address}", "fetched_at": START.replace(day=2 + night), "body": body, "status": 200}
 
-    rows = [fetch(0, "a", "noindex"), fetch(1, "a", "noindex"), fetch(0, "b", "all"), fetch(1, "b", "noindex")]
-    (home := recrawl.Home(tmp_path)).ingest(pl.DataFrame([*rows, fetch(2, "b", "noindex")]).with_columns(status=200))
-    assert home.query("SELECT url[-1], kind, state FROM changes ORDER BY url, seq").rows() == [
-        ("a", "new", "live"),
-        ("a", "changed", "live"),
-        ("b", "new", "live"),
-        ("b", "noindex", "noindex"),
-        ("b", "changed", "noindex"),
+    tags = {"open.example/search": "noindex", "open.example/a": "all", "open.example/b": "all"}
+    tags |= {"wiki.example/a": "noindex", "wiki.example/b": "noindex", "wiki.example/login": "all"}
+    rows = [fetch(0, *each) for each in tags.items()] + [fetch(1, "open.example/b", "noindex")]
+    home = recrawl.Home(tmp_path)
+    for some in pl.DataFrame([*rows, fetch(1, "open.example/search", "noindex")]).iter_slices(at_a_time):
+        home.ingest(some)
+    dropped = "SELECT url[9:] FROM changes GROUP BY url HAVING arg_max(state, seq) = 'noindex' ORDER BY url"
+    assert home.query(dropped).rows() == [("open.example/b",), ("open.example/search",)]
+    assert home.query("SELECT count(*) FROM documents").item() == 4
+    assert home.query("SELECT kind, state FROM changes ORDER BY seq DESC").filter(kind="changed").rows() == [
+        ("changed", "noindex")
     ]

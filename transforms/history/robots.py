@@ -18,17 +18,15 @@ class Leave(NamedTuple):
 
 
 def leave(fetches: pl.DataFrame, runs: Runs, judged: Judged, before: pl.DataFrame) -> Leave:
-    """`noindex` counts once a page has been seen without it. A private site has it on every page, and is wanted."""
     said, skipped = fetches["robots_noindex"], judged.is_among(["skipped"])
     noindex, turned, latest = said.alias("noindex"), np.zeros(len(said), dtype=bool), {}
     if said.count() or before["noindex"].count():
         given = said.is_not_null().to_numpy() & judged.download
-        counts = given & ~said.fill_null(True).to_numpy()
-        counts |= given & ((runs.previous(counts) >= 0) | runs.spread(before["noindex"].is_not_null().to_numpy()))
-        was = pick(said, runs.previous(counts), before["noindex"][runs.number])
-        noindex = said.zip_with(pl.Series(counts), was).alias("noindex")
+        was = pick(said, runs.previous(given), before["noindex"][runs.number])
+        noindex = said.zip_with(pl.Series(given), was).alias("noindex")
         turned = (noindex.fill_null(False) != was.fill_null(False)).to_numpy()
         latest["noindex"] = noindex[runs.last]
+        latest["indexable"] = pick(~said, runs.last_of(given & ~said.fill_null(True).to_numpy()), before["indexable"])
     if skipped.any() or before["forbidden"].any():
         told, refused = judged.visit | judged.miss | skipped, pl.Series(skipped)
         was = pick(refused, runs.previous(told), before["forbidden"][runs.number])

@@ -50,9 +50,10 @@ def find(
 ) -> Verdicts:
     """The verdicts on so many `urls`, at the time of their newest fetch."""
     col, unhashed = pl.col, missing_hashes.days_without(recent)
-    shown, turns, flips = map(pl.concat, zip(*over("compare", partial(_compare, urls, unhashed, cycle)), strict=True))
+    compared = over("compare", partial(_compare, urls, unhashed, cycle))
+    shown, turns, flips, tags = map(pl.concat, zip(*compared, strict=True))
     repeated, found, held, outages = stand_ins.repeated_contents(shown), *[STAND_INS.to_frame()] * 2, []
-    traits = [sales.hosts(flips).to_frame().with_columns(trait=pl.lit("sales"))]
+    traits = [sales.hosts(flips).to_frame().with_columns(trait=pl.lit("sales")), _private(tags)]
     if len(repeated) or turns["pages"].sum() >= tuning.MANY_PAGES:
         contents, tally = map(pl.concat, zip(*over("tally", partial(_tally, repeated, unhashed, cycle)), strict=True))
         tally = health.add_tallies([tally])
@@ -92,7 +93,14 @@ def _compare(urls: int, unhashed: pl.Series, cycle: Cycle, scan: Scan) -> tuple[
     signals = scan("recent_signals").select("key", "source", "present").collect()
     shown = stand_ins.searched(scan("versions").select("key", "content").collect(), urls)
     flips = sales.flips(scan("urls"), scan("versions"), tuning.SEARCHED_URLS / max(urls, 1))
-    return shown, incidents.turns(missing_hashes.as_visits(bad, unhashed), signals, cycle), flips
+    tags = scan("urls").drop_nulls("noindex").group_by("host").agg(pl.len(), pl.col("indexable").count()).collect()
+    return shown, incidents.turns(missing_hashes.as_visits(bad, unhashed), signals, cycle), flips, tags
+
+
+def _private(tags: pl.DataFrame) -> pl.DataFrame:
+    """Hosts where most pages have always said `noindex`. That is meant for the public's search engines, not for us."""
+    hosts = tags.group_by("host").sum().filter(2 * pl.col("indexable") < pl.col("len"))
+    return hosts.select("host", trait=pl.lit("private"))
 
 
 def _tally(repeated: pl.Series, unhashed: pl.Series, cycle: Cycle, scan: Scan) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -151,7 +159,8 @@ def of_findings(answers: pl.DataFrame, verdicts: Verdicts, hosts: Callable[[pl.S
     rows = answers.with_columns(passing=pl.lit(None, pl.Boolean), after_one=False, excused=False, visits=1)
     if any(each.height for each in verdicts):
         rows = ruled(rows.with_columns(host=hosts(rows["key"])), rulings)
-        rows = rows.with_columns(col("flapping") & ~col("host").is_in(verdicts.having("sales").implode()))
+        sells, private = (col("host").is_in(verdicts.having(trait).implode()) for trait in ("sales", "private"))
+        rows = rows.with_columns(col("flapping") & ~sells, col("noindex") & ~private)
     if outages.height:
         rows = rows.with_columns(incidents.excused(rows.rename({"seen_at": "last_fetched_at"}), outages))
     proved, forbidden = col("outcome"), col("outcome") == "skipped"

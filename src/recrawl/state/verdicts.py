@@ -59,6 +59,8 @@ def affected(parts: Parts, keys: Keys, changed: Verdicts) -> pl.Series:
 
     for (hint,), ruled in rulings.group_by("hint"):
         found.append(on_hosts(ruled).filter(col(f"{hint}_hints") > 0).select("key").collect()["key"])
+    if (private := changed.traits.filter(trait="private")).height:
+        found.append(on_hosts(private).drop_nulls("noindex").select("key").collect()["key"])
     if notices.height:
         found.append(fetched(notices, col("content").is_in(notices["content"].implode())))
     if outages.height:
