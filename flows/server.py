@@ -17,13 +17,7 @@ from filelock import FileLock
 from prefect.client.orchestration import get_client
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
-from prefect.settings import (
-    PREFECT_API_AUTH_STRING,
-    PREFECT_API_URL,
-    PREFECT_UI_URL,
-    get_current_settings,
-    temporary_settings,
-)
+from prefect.settings import get_current_settings, temporary_settings
 
 from recrawl.errors import RecrawlError
 
@@ -50,8 +44,7 @@ def prefect_server(*, schedules: bool = False, guarded: bool = True) -> Iterator
         # Crawlers often have a proxy set, which must not be asked for this server.
         unproxied = [os.getenv("no_proxy") or os.getenv("NO_PROXY"), address.removeprefix("http://")]
         os.environ["no_proxy"] = ",".join(filter(None, unproxied))
-        ours = {PREFECT_API_URL: f"{address}/api", PREFECT_UI_URL: address, PREFECT_API_AUTH_STRING: password}
-        with temporary_settings(ours):
+        with temporary_settings({"api.url": f"{address}/api", "ui_url": address, "api.auth_string": password}):
             try:
                 yield address if schedules else None
             finally:
