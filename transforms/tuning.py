@@ -94,7 +94,7 @@ SHARED_TIMING = 0.3  # how far the changes of different pages fall early or late
 TELLING_AUDITS = 100  # with fewer, a model that misses a change on one page in thirty may pass unnoticed
 AS_FRESH = 0.005  # a schedule that is within this of another does as well: the last half point can double a bill
 
-# ── content ── docs/content.md has what they score. A change to any needs a new STATE_VERSION.
+# ── content ── A change to any needs a new STATE_VERSION.
 SHORT_CHARS, MOST_NUMBERS = 200, 6  # in a block whose numbers are followed one by one, as in a byline
 LABEL_CHARS = 14  # beside its numbers, in a block that is only a label for them, as "3 hours ago" is
 NEARBY_BLOCKS = 4  # within which a stock level stands by its price, and a price by the link of its tile
