@@ -35,7 +35,7 @@ class Plan:
 
 def crawl(folder, *settings):
     """Run the spider that the docs give."""
-    manual = (Path(__file__).parents[2] / "docs" / "fetching.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs" / "scrapy.md").read_text()
     (folder / "spider.py").write_text(re.search(r"```python\n(import scrapy\n.*?)```", manual, re.DOTALL)[1])
     no_consoles = ("TELNETCONSOLE_ENABLED=0", "REMOTE_CONTROL_ENABLED=0")
     settings = [f"-s{each}" for each in (*no_consoles, "ROBOTSTXT_OBEY=1", "RETRY_TIMES=1", *settings)]

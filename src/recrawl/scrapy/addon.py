@@ -34,7 +34,7 @@ log = logging.getLogger("recrawl")
 
 
 class Addon(Run):
-    """For Scrapy's `ADDONS`. docs/fetching.md lists its settings."""
+    """For Scrapy's `ADDONS`. docs/scrapy.md lists its settings."""
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
