@@ -1,12 +1,17 @@
 """The manual against the product: its examples run, it leaves nothing out, and its links lead somewhere."""
 
 import re
+import shlex
+import subprocess
+import sys
 import tomllib
+from datetime import UTC, datetime
 from typing import Annotated
 
 import polars as pl
 import pytest
 import surface
+from buckets import Proxy, new_bucket, reaching
 from loopback import HTTP_TOML, Site
 from manual import FENCE, PAGES, README, ROOT, block, every_page, manual, rows
 from nights import api  # noqa: F401
@@ -29,14 +34,63 @@ def first(row):
     return next(iter(row.values()))
 
 
-def test_the_readmes_crawl_with_no_logs_runs(api, cli, tmp_path):  # noqa: F811
-    with Site({"/a": "<p>first</p>", "/b": "<p>second</p>"}) as site:
+def lines(start):
+    """The commands of one of the README's blocks, each as its words."""
+    return [shlex.split(each, comments=True) for each in re.split(r" && |\n", block(README, start).strip())]
+
+
+def test_the_readmes_path_from_an_address(api, cli, tmp_path):  # noqa: F811
+    with Site({"/a": "<title>Anvils</title><p>first</p>", "/b": "<title>Bolts</title><p>second</p>"}) as site:
         site["/sitemap.xml"] = urlset([site.url("/a"), site.url("/b")])
-        settings = block(README, "budget").replace("https://docs.example/", site.url("/"))
+        settings = block(README, "budget = 200").replace("https://docs.example/", site.url("/"))
         assert [source.url for source in Settings(**tomllib.loads(settings)).sources] == [site.url("/")]
         (tmp_path / "recrawl.toml").write_text(settings + HTTP_TOML)
-        cli(*block(README, "recrawl run").split()[1:])
-    assert sorted(path.read_text() for path in tmp_path.glob("bodies/*/*.body")) == [site["/a"], site["/b"]]
+        *_, shown = (cli(*words[1:]).stdout for words in lines("recrawl run --fetch"))
+    assert sorted(map(str.split, shown.splitlines()[2:])) == [[site.url("/a"), "Anvils"], [site.url("/b"), "Bolts"]]
+
+
+SPIDER = """
+import scrapy
+
+class Shop(scrapy.Spider):
+    name, start_urls = "shop", ["{}"]
+
+    def parse(self, response):
+        yield from response.follow_all(css="a", callback=self.parse_product)
+
+    def parse_product(self, response):
+        yield {{"price": response.css("b::text").get(), "stock": response.css("i::text").get()}}
+"""
+PROJECT = "SPIDER_MODULES = ['spider']\nTELNETCONSOLE_ENABLED = REMOTE_CONTROL_ENABLED = False\n"
+
+
+def test_the_readmes_path_from_a_spider(cli, tmp_path):
+    pytest.importorskip("scrapy")
+    (tmp_path / "scrapy.cfg").write_text("[settings]\ndefault = settings")
+    (tmp_path / "settings.py").write_text(PROJECT + block(README, "ADDONS"))
+    with Site({f"/p/{number}": f"<b>{number}</b><i>in stock</i>" for number in range(5)}) as site:
+        site["/"] = "".join(f'<a href="{path}">A product</a>' for path in site)
+        (tmp_path / "spider.py").write_text(SPIDER.format(site.url("/")))
+        for program, *words in lines("recrawl init"):
+            if program == "scrapy":
+                subprocess.run([sys.executable, "-m", program, *words], cwd=tmp_path, check=True, capture_output=True)
+            else:
+                shown = cli(*words).stdout
+    assert shown.split()[-2:] == ["reported", "6"]
+    assert len(site.paths()) == 2 * 6
+
+
+def test_the_readmes_path_on_a_data_platform(api, cli):  # noqa: F811
+    with Proxy() as proxy, reaching(proxy.server_port):
+        bucket, urls = new_bucket(), [f"https://a.example/{number}" for number in range(20)]
+        log = pl.DataFrame({"url": urls, "fetched_at": datetime.now(UTC), "status": 200, "content_hash": urls})
+        (bucket / "logs/night.csv").write_bytes(log.write_csv().encode())
+        settings = block(README, "budget = 50000").replace("s3://crawl", str(bucket))
+        (bucket / "home/recrawl.toml").write_bytes(settings.encode())
+        for words in lines("aws s3 cp recrawl.toml s3://crawl/home/")[1:]:
+            cli(*(word.replace("s3://crawl", str(bucket)) for word in words[1:]))
+        for name in ("plans/latest.parquet", "changes.parquet"):
+            assert set(pl.read_parquet((bucket / name).read_bytes())["url"]) == set(urls)
 
 
 def test_the_python_examples_run(tmp_path, monkeypatch):
