@@ -1,4 +1,4 @@
-"""Who is told how a run is going: Prefect's log always, and a terminal if one is listening."""
+"""Where a run's messages go: always to Prefect's log, and to the terminal if a command started it."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext

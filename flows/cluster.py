@@ -77,7 +77,7 @@ class Cluster:
         return DaskTaskRunner(address=self._compute.cluster(), client_kwargs={"timeout": CONNECT_SECONDS})
 
     def _check(self, client: Client) -> None:
-        """Say what a worker lacks, which a failed shard would only hint at."""
+        """Fail early and clearly if a worker lacks recrawl, the home or a way to reach Prefect."""
         own_server = urlsplit(get_current_settings().api.url or "http://localhost").hostname in (
             "127.0.0.1",
             "localhost",
@@ -95,7 +95,7 @@ class Cluster:
 
 
 def _look_around(root: Place) -> tuple[str, RecrawlError | None]:
-    """A worker reaches a bucket with its own credentials: none are sent to it."""
+    """Runs on a worker. Returns its machine's name, and an error if it cannot see the home with its own credentials."""
     remedy = "mount it there at the same path" if isinstance(root, Path) else "give it the same endpoint"
     try:
         return socket.gethostname(), None if (root / "record").is_dir() else RecrawlError(remedy)

@@ -95,7 +95,7 @@ def nightly(
 
 
 def _ingest(home: Home, logs: Sequence[str], runner: TaskRunner) -> list[str]:
-    """Returns the warnings. A file that cannot be used is one of them, since a plan without it beats none."""
+    """Ingest, and return the warnings. A bad file is only a warning, since a plan without it is better than none."""
     configured = home.settings.ingest
     intakes: list[tuple[Table, Sequence[str], bool]] = [
         ("pages", configured.pages, True),
@@ -124,7 +124,7 @@ def _plan(home: Home, request: Request, runner: TaskRunner) -> Summary:
 
 
 def _fetch(home: Home, plan: Place, allow_private: bool, runner: TaskRunner) -> bool:
-    """Gives whether any visit was made."""
+    """Carry out the plan, and return whether any visit was made."""
 
     def tell(so_far: Fetched) -> None:
         runner.tell(f"fetch: {so_far.outcomes.total():,} of {so_far.planned:,} visits")

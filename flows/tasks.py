@@ -25,12 +25,12 @@ RETRY_SECONDS = [2.0, 10.0, 30.0]
 
 @task(cache_policy=NO_CACHE, persist_result=False, retries=0)
 def _task(work: Callable[[], object]) -> object:
-    """Work comes as one closed call: Prefect would search plain arguments for futures, and copy them as it went."""
+    """Run a call whose arguments are already bound. Given them separately, Prefect would copy and search each."""
     return work()
 
 
 def _boxed(work: Callable[[], T]) -> list[T]:
-    """Prefect looks into a bare result, and takes one that has `keys`, as a part does, for a mapping."""
+    """Wrap the result in a list. Prefect mistakes a result with a `keys` attribute, such as a Part, for a mapping."""
     return [work()]
 
 
@@ -42,7 +42,7 @@ def _is_transient(task: Task[..., Any], task_run: TaskRun, state: State[Any]) ->
 
 
 def _without_parents_arguments() -> AbstractContextManager[object]:
-    """Prefect would send a worker those of the calling task too, and the lock among them cannot be pickled."""
+    """Hide the calling task's arguments. Prefect would send them to the worker, and the lock cannot be pickled."""
     parent = TaskRunContext.get()
     return parent.model_copy(update={"parameters": {}}) if parent else nullcontext()
 

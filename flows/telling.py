@@ -22,7 +22,7 @@ def emit(home: Home, event: str, payload: dict[str, object], **labels: str) -> N
 
 
 def emit_changes(home: Home, cursor: int) -> None:
-    """What the feed has gained past the cursor."""
+    """Emit an event that counts the feed's rows past the cursor."""
     seq = pl.col("seq")
     kinds = (
         home.scan("changes")
@@ -43,7 +43,7 @@ def emit_checks(home: Home, summary: Summary, checks: Sequence[Check]) -> None:
 
 
 def keep_as_artifact(summary: Summary, checks: Sequence[Check]) -> None:
-    """Only a published plan has the key, so that looking back does not replace the latest."""
+    """Save the summary as an artifact. Only a published plan gets its key, so a trial does not replace the latest."""
     heading, *lines = summary.lines()
     text = "\n".join([*lines, "", *(f"{check.severity}: {check.message}" for check in abridged(checks))])
     key = "recrawl-plan" if summary.published else None

@@ -38,7 +38,7 @@ def _is_illegal(validator: str) -> pl.Expr:
 
 
 def caveats(plan: pl.DataFrame, format: str, now: datetime) -> list[str]:
-    """What the plan asks for that this export cannot pass on."""
+    """Warnings about what the plan asks for and this format cannot carry."""
     counts = {
         "have a validator that is no legal header, and go without it": pl.any_horizontal(map(_is_illegal, _VALIDATORS))
     }

@@ -30,7 +30,7 @@ COMPLETE_LOG, BLIND_SHARE, FEWEST_VISITS = 0.9, 0.2, 5
 
 @dataclass(frozen=True)
 class Backtest:
-    """Amounts are for one cycle of the whole crawl."""
+    """A backtest's results. Amounts are for one cycle of the whole crawl."""
 
     unit: Unit
     period: Period | None  # that the budgets were given for
@@ -60,7 +60,7 @@ def backtest(
     urls: int | None = None,
     tell: Callable[[str], None] = lambda doing: None,
 ) -> Backtest:
-    """Round robin is always among the policies. With none named, all are tried."""
+    """Replay the policies, or all if none is named, at each budget. Round robin is always included."""
     settings, asked, names = home.settings, [Budget.parse(each) for each in budgets], _policies(policies)
     given = asked or [settings.budget or Budget(0)]
     if len(units := {each.unit for each in given}) > 1:
@@ -224,7 +224,7 @@ def _warnings(trial: Trial, logged: Outcome, outcomes: dict[tuple[float, str], O
 
 @contextmanager
 def _planner_silenced() -> Iterator[None]:
-    """Its warnings would be about replayed plans, not about the user's."""
+    """Hide the planner's warnings, which would be about replayed plans and not the user's."""
 
     def drop(record: logging.LogRecord) -> bool:
         return False

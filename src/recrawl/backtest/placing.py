@@ -30,7 +30,7 @@ _GAPS_AT_ONCE, _MOST_IN_A_GAP = 50_000, 12
 def place_changes(
     fetches: pl.DataFrame, reads: pl.DataFrame, parts: Parts, keys: Keys, settings: Settings, newest: datetime
 ) -> pl.DataFrame:
-    """PLACED, for judged fetches by key and time."""
+    """When each change happened between two visits, as PLACED. The fetches are judged, and in order of key and time."""
     col, cycle, runner = pl.col, Cycle(newest, settings.cycle), Runner(settings.compute)
     visits = fetches.filter(col("outcome").is_in(VISITS)).with_columns(since=col("fetched_at").shift().over("key"))
     gaps = visits.filter(col("outcome") == "changed", col("since") < col("fetched_at"))
@@ -52,7 +52,7 @@ def place_changes(
 
 
 def _placed(gaps: pl.DataFrame, urls: pl.DataFrame, evidence: Evidence, rate: Floats, cycle: Cycle) -> pl.DataFrame:
-    """A gap of several cycles may have hidden more changes after the first, which come at the page's rate."""
+    """Draw a time for each gap's change. A gap of several cycles may get further changes, at the page's rate."""
     spans = Spans(rows_of(gaps["key"], urls), *(days(gaps[name], cycle.as_of) for name in ("since", "fetched_at")))
     timing, length = Timing.of(evidence, rate, spans), spans.end - spans.start
     luck = partial(draw, gaps["key"].to_numpy() + gaps["fetched_at"].dt.epoch("us").to_numpy().astype(np.uint64))

@@ -95,7 +95,7 @@ class Planned:
         return pl.DataFrame({"page": pages}).join(self._known, on="page", maintain_order="left")
 
     def _tell(self) -> None:
-        """Rows are handed over together, since each call has a cost of its own."""
+        """Give the planner all the waiting rows in one call, since each call has a fixed cost."""
         if self._untold:
             self.planner.observe(**{table: pl.concat(frames) for table, frames in self._untold.items()})
             self._untold.clear()

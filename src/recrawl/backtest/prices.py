@@ -27,7 +27,7 @@ def in_requests(shape: tuple[int, int]) -> Prices:
 
 
 def in_bytes(answers: pl.DataFrame, shape: tuple[int, int]) -> Prices:
-    """Before a page has a size, the median of the first sizes stands in."""
+    """Prices in bytes. Until a page has a logged size, it costs the median of the pages' first sizes."""
     col = pl.col
     downloads = answers.filter("download", col("bytes") > 0)
     usual = downloads.select(col("bytes").filter(col("page").is_first_distinct()).median()).item()
@@ -37,7 +37,7 @@ def in_bytes(answers: pl.DataFrame, shape: tuple[int, int]) -> Prices:
 
 
 def in_credits(answers: pl.DataFrame, pages: pl.DataFrame, shape: tuple[int, int], settings: Settings) -> Prices:
-    """What the log says, as on an invoice. Where it is silent: the stated price, the host's, and the general one."""
+    """Prices in credits, as logged. Where the log has none: the stated price, the host's mean, or the default."""
     col, pages = pl.col, pages.with_columns(host=host(pl.col("url")))
     priced = answers.drop_nulls("credits").join(pages.select("page", "host", "render"), on="page")
 
@@ -62,7 +62,7 @@ def _latest(rows: pl.DataFrame, name: str, shape: tuple[int, int], otherwise: fl
 
 
 def of_reads(reads: pl.DataFrame, pages: pl.DataFrame, page_price: Floats, unit: Unit, settings: Settings) -> float:
-    """A poll costs what it was billed. A file that the user's own fetcher took costs as much as a page of its host."""
+    """The cost of the reads. A poll costs what it was billed, and a saved file as much as a page of its host."""
     col = pl.col
     usual = pages.select(host=host(col("url")), price=page_price).group_by("host").mean()
     rows = reads.with_columns(host=host(col("source"))).join(usual, on="host", how="left")

@@ -68,9 +68,9 @@ class Outcome:
 
 
 def replay(world: World, crawler: Crawler | None, budget: Budget, settings: Settings) -> Outcome:
-    """With no crawler, the pages are fetched when the log fetched them, whatever the budget.
+    """Score a crawler on a world. With no crawler, score the log's own schedule, whatever the budget.
 
-    The budget's amount is for one cycle. With a period, the crawler has that of all its cycles to spend as it likes.
+    The budget's amount is for one cycle. With a period, the crawler may spread all its cycles' amounts as it likes.
     """
     value, dearest = world.pages["value"].to_numpy(), float(world.prices[budget.unit].page.max())
     renews = world.origin
@@ -131,7 +131,10 @@ def _afforded(costs: Floats, purse: float) -> int:
 
 
 def _read(world: World, signals: pl.DataFrame, asked: list[str], purse: float) -> tuple[pl.DataFrame, float]:
-    """The signals less those of the listings that go unread, and what the others cost."""
+    """Read as many of the asked listings as the purse affords.
+
+    Returns the signals that are then known, and the cost.
+    """
     costs = np.array([world.listings[source] for source in asked], dtype=float)
     afforded = _afforded(costs, purse)
     unread = world.listings.keys() - asked[:afforded]

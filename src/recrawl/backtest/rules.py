@@ -37,7 +37,7 @@ class RoundRobin:
         return []
 
     def see(self, signals: pl.DataFrame) -> None:
-        """It goes by age alone."""
+        """Ignore the signals: this rule goes by age alone."""
 
     def choose(self, budget: Budget) -> tuple[Ints, Flags]:
         pages = np.flatnonzero(self.wanted)

@@ -30,7 +30,7 @@ class Log:
 
 
 def sample_log(home: Home, urls: int) -> Log:
-    """Keys are hashes, so the lowest keys are a fair sample, and only the start of each file is read."""
+    """Sample the URLs with the lowest keys. Keys are hashes, so that is fair, and reads only each file's start."""
     parts, settings = home.parts, home.settings
     newest = parts.newest_fetch_at(datetime.now(UTC))
     if newest is None:

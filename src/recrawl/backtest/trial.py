@@ -69,7 +69,7 @@ class Trial:
         return guess * (1 + self.billed(failed) / max(logged.spend, 1e-9))
 
     def run(self, policy: str, amount: float) -> Outcome:
-        """Only the planner can pace an allowance. The rules spend theirs evenly."""
+        """Replay one policy at one budget. Only the planner paces an allowance: the rules spend theirs evenly."""
         if policy in VARIANTS:
             crawlers = (make(self.world.pages.height, self.world.cycle) for make in VARIANTS[policy])
             return self.best(crawlers, amount, listens=policy == WHEN_MOVED)
@@ -78,7 +78,7 @@ class Trial:
         return self.best([crawler], amount, listens, self.period)
 
     def best(self, crawlers: Iterable[Crawler], amount: float, listens: bool, period: Period | None = None) -> Outcome:
-        """Crawlers that listen pay for the world's reads first."""
+        """The best outcome of these crawlers. If they use signals (`listens`), they first pay for the log's reads."""
         reading = self.reading if listens else 0
         budget = Budget(max(amount - reading, 0) * self.share, self.unit, period)
         outcomes = (replay(self.world, each, budget, self.settings) for each in crawlers)

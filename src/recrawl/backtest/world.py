@@ -67,7 +67,7 @@ class World:
 
     @property
     def billed_cycles(self) -> int:
-        """Those since the warm-up's last crawl, so that a weekly crawl is billed for whole weeks."""
+        """The number of cycles since the warm-up's last crawl, so that a weekly crawl is billed for whole weeks."""
         return self.cycles - 1 - int(np.flatnonzero(self.logged[: self.warm_up].any(axis=1)).max(initial=-1))
 
     @property
@@ -182,7 +182,7 @@ def timeline(page: Ints, moment: Floats, shape: tuple[int, int]) -> tuple[Ints, 
 
 
 def _signals_by_cycle(log: Log, pages: pl.DataFrame, starts: list[datetime]) -> dict[int, pl.DataFrame]:
-    """A signal waits for the first cycle that starts after it, and for the log to know its page."""
+    """The signals that each cycle learns of: those seen before it starts, once the log knows their page."""
     col = pl.col
     next_cycle = pl.lit(pl.Series(starts, dtype=SIGNALS["seen_at"])).search_sorted(col("seen_at")).cast(pl.Int64)
     rows = log.signals.join(pages, on="key").with_columns(cycle=next_cycle).sort("seen_at", "key", "source")

@@ -37,7 +37,7 @@ def place(name: Place | str) -> Place:
 
 
 def _watched(context: typer.Context, home: Place) -> Place:
-    """Here, so that it covers every command that has a home."""
+    """Have a failure name any damaged file. As the callback of `--home`, this covers every command that has one."""
     context.with_resource(naming_damage(home))
     return home
 

@@ -23,7 +23,7 @@ def naming_damage(root: Place) -> Iterator[None]:
 
 
 def _damage(root: Place) -> str | None:
-    """This reads the whole home, so it is only for after a failure."""
+    """Look for damaged files. It reads the whole home, so call it only after a failure."""
     from recrawl.store import damage
     from recrawl.store.home import Home
 

@@ -88,7 +88,10 @@ def serve(
 
 @contextmanager
 def nightly_flow(quiet: bool = False) -> Iterator[Callable[..., Path | str]]:
-    """The flow, with a server to run on, speaking as the other commands do. If quiet, it shows only progress."""
+    """Yield the flow, with a Prefect server running and its messages sent to the terminal.
+
+    If `quiet`, only progress is shown.
+    """
     if "PREFECT_LOGGING_LEVEL" not in os.environ:
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     with _server(schedules=False):

@@ -130,7 +130,10 @@ class FollowPlan:
         return rows
 
     def _turn(self, visit: Visit) -> datetime:
-        """A plan's times keep a host's delay only if the crawl starts at once."""
+        """Book the host's next free time for this visit.
+
+        The plan's `not_before` alone would keep the host's delay only if the crawl started on time.
+        """
         host = host_of(visit.target)
         turn = max(self._turns[host], visit.not_before or datetime.now(UTC))
         delay = self._run.settings.for_host(host).delay or timedelta(0)
@@ -147,7 +150,7 @@ class FollowPlan:
         return request
 
     async def _download(self, visit: Visit) -> Reply:
-        """One file of a source."""
+        """Download one file of a source through Scrapy."""
         await sleep(max((self._turn(visit) - datetime.now(UTC)).total_seconds(), 0))
         request = self._request(visit, meta={SOURCE: None, "dont_cache": True})
         try:

@@ -190,7 +190,7 @@ class FetchLog:
 
 
 def failure(url: str, exception: Exception) -> Reply | None:
-    """What an exception says of a request, unless Scrapy only chose not to make it."""
+    """The failed reply that an exception stands for, or None if Scrapy only chose to skip the request."""
     if not isinstance(exception, IgnoreRequest):
         # Only the type: the text of a proxy's error may hold its password.
         return Reply(url, failure="network", error=type(exception).__name__, sent=True)

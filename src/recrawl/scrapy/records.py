@@ -48,14 +48,14 @@ class Records:
         return request.meta.get(PART_OF) in self._held
 
     def charge(self, part: Request, size: int, credits: float | None) -> None:
-        """What a part costs is what its page costs."""
+        """Add the bytes and credits of a further request (RECRAWL_PARTS) to its page's row."""
         row = self._held[part.meta[PART_OF]].rows[-1]
         row["bytes"] += size
         if credits is not None:
             row["credits"] = (row["credits"] or 0) + credits
 
     def add_request(self, parent: Request, request: Request, url: str) -> bool:
-        """Whether a request that the spider made of a response is a part of its page, which then waits for it."""
+        """Whether a request from a callback matches RECRAWL_PARTS. If so, the page's row waits for its items."""
         patterns = {pattern for pattern, regex in self._parts.items() if regex.match(url)}
         self._parts_met |= patterns
         for copied in (PAGE, PART_OF):
@@ -78,7 +78,7 @@ class Records:
                 self._release(key, None)
 
     def failed(self, request: Request, problem: str) -> None:
-        """Some of a page's items would look like a change."""
+        """Log the page with no hash, since a hash of only some of its items would look like a change."""
         if (key := _key(request)) in self._held:
             self._release(key, problem)
 
@@ -104,7 +104,7 @@ def _key(request: Request) -> str:
 
 
 def _plain(value: object) -> object:
-    """What JSON lacks, in a form that is the same in every process."""
+    """Convert a value that JSON cannot hold, in a way that gives the same hash in every process."""
     if isinstance(value, set | frozenset):
         return sorted(value, key=str)
     return ItemAdapter(value).asdict() if ItemAdapter.is_item(value) else str(value)

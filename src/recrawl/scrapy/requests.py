@@ -47,7 +47,10 @@ def request_for(visit: Visit, **options: Any) -> Request:
 
 
 class Waiting:
-    """A visit that slept in the downloader would take one of its few places from the visits that are due."""
+    """Keeps visits out of Scrapy's queue until they are due.
+
+    If they slept in the downloader instead, they would fill its few slots and block the visits that are due.
+    """
 
     def __init__(self, crawler: Crawler, run: Run) -> None:
         self._crawler, self._run = crawler, run

@@ -26,7 +26,7 @@ log = logging.getLogger("recrawl")
 
 
 class Run:
-    """Only the add-on has a `home`. Rows go to its journal, unless `RECRAWL_LOG` names a file."""
+    """One crawl's shared state. Rows go to the home's journal with the add-on, unless `RECRAWL_LOG` names a file."""
 
     def __init__(self, crawler: Crawler, home: Home | None = None) -> None:
         given = crawler.settings

@@ -12,7 +12,10 @@ CHARGE_HEADERS = ("spb-cost", "sa-credit-cost")  # of ScrapingBee and ScraperAPI
 
 
 class _Route(NamedTuple):
-    """In a request's meta, which goes along to the request that replaces it, and to a spider's copies of it."""
+    """Which page a request is for.
+
+    It is kept in `meta`, which passes to a vendor's replacement request, and to the spider's copies of it.
+    """
 
     page: str | None  # None if it was not asked for with GET
     url: str  # of the request as it was last seen
@@ -28,18 +31,18 @@ class Mark:
 
 
 def mark(request: Request, page: str | None, guarded: bool = True) -> None:
-    """Until the request is settled, whatever takes its place is for this page."""
+    """Note that this request, and any that a middleware puts in its place, is for this page."""
     request.meta[_ROUTE] = _Route(page, request.url, _redirects(request), guarded)
 
 
 def unmark(request: Request) -> None:
-    """For a request that the spider made, and that so replaces none."""
+    """Drop the note from a new request of the spider's, which has only copied the meta of another."""
     if (route := request.meta.get(_ROUTE)) and route.open_after is not None:
         del request.meta[_ROUTE]
 
 
 def settle(request: Request) -> str | None:
-    """The page. A later request with this meta is for another, unless it is a retry."""
+    """Return the request's page, and close its note: a later request with this meta is a retry or another page."""
     request.meta[_ROUTE] = _Route(page := page_of(request), request.url, None)
     return page
 

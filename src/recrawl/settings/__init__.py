@@ -61,7 +61,7 @@ class Settings(Section):
 
     @classmethod
     def _known_keys(cls) -> list[str]:
-        """Also the keys inside groups, for one that was written outside its group."""
+        """The names to suggest for an unknown key. They include those inside groups, since it may only be misplaced."""
         groups = {name: field.default for name, field in cls.model_fields.items()}
         inner = [f"{n}.{key}" for n, group in groups.items() if isinstance(group, Section) for key, _ in group]
         return [*groups, *inner]

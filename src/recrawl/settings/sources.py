@@ -89,7 +89,7 @@ class Source(Section):
 
     @property
     def secrets(self) -> list[str]:
-        """In each spelling that a request or a link may give them, the longest first."""
+        """The secrets in this source's address, both plain and percent-encoded, the longest first."""
         found = [value_of(name, self.url) for name in VARIABLE.findall(self._written)]
         found += [] if self.match else secrets_in(self.page_url())
         spelt = {
@@ -138,7 +138,7 @@ class Source(Section):
         return _numbered(revealed(self._written, self.url), page, offset)
 
     def first_page(self) -> tuple[str, str]:
-        """For a plan: the address that names the first request, and the one from which a fetcher makes it."""
+        """The `url` and `fetch_url` of this source's row in a plan. Only the second has its token."""
         name = self.url if _on_the_web(self.url) else urljoin(self.written, f"/{self.url}")
         return _numbered(name).replace("${", "$%7B"), _numbered(self._written)
 

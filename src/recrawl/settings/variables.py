@@ -18,7 +18,10 @@ def value_of(name: str, setting: str) -> str:
 
 
 def revealed(text: str, setting: str) -> str:
-    """In an address, a password or a parameter's value is escaped, unless it has been already."""
+    """Fill in each `${NAME}` from the environment.
+
+    A value that lands in a URL's password or query is percent-encoded, unless it is already.
+    """
 
     def filled(found: re.Match[str]) -> str:
         value, before = value_of(found[1], setting), text[: found.start()]
@@ -30,5 +33,5 @@ def revealed(text: str, setting: str) -> str:
 
 
 def with_host(address: str, setting: str) -> str:
-    """An address that says where it leads. Variables stay in it if they all come after the host."""
+    """The address with its host known: variables are filled in only if the host depends on one."""
     return address if re.match(r"(?i)https?://[^/$]+/", address) else revealed(address, setting)

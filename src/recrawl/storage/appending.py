@@ -62,7 +62,10 @@ class BucketLines:
                 yield from piece.read_bytes().splitlines()
 
     def replace(self, line: bytes) -> None:
-        """In place of the lines that were last read. Their objects are named, in case a kill leaves some behind."""
+        """Replace the lines that were last read with this one.
+
+        The file lists the objects that it replaces, so they are skipped if a kill leaves some undeleted.
+        """
         self._file.write_bytes(line + b"\n" + json.dumps([piece.name for piece in self._pieces]).encode())
         remove(self._pieces)
 

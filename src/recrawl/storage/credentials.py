@@ -1,4 +1,7 @@
-"""The options that reach a bucket. They always settle who signs, or a library would ask a cloud's metadata service."""
+"""The options for connecting to a bucket.
+
+They always say which credentials to use, or none. Otherwise a library would ask a cloud's metadata service.
+"""
 
 import os
 from functools import cache
@@ -29,7 +32,7 @@ def _wants_role() -> bool:
 
 
 def _aws() -> dict[str, str]:
-    """With no keys, requests are unsigned. Keys that expire are renewed by a later call."""
+    """The options for S3. With no keys, requests are unsigned. Call it again to renew keys that expire."""
     from botocore.exceptions import BotoCoreError, ClientError, EndpointConnectionError, HTTPClientError
 
     env = os.environ.get
@@ -59,7 +62,10 @@ def _aws() -> dict[str, str]:
 
 
 def _trusting(bundle: str) -> dict[str, str]:
-    """Polars has no option for a server's authority. That for a proxy's serves for both, once any proxy is named."""
+    """The options that trust a CA bundle.
+
+    Polars has no option for a server's CA. Its option for a proxy's CA covers servers too, once any proxy is named.
+    """
     try:
         certificates = Path(bundle).expanduser().read_text("utf-8", "replace")
     except OSError as error:

@@ -43,7 +43,7 @@ def explained(place: object, error: BaseException) -> RecrawlError | None:
 
 
 def answered(place: object, status: str, code: str = "") -> RecrawlError:
-    """For a status such as `503 Service Unavailable`, and the code in the answer's body."""
+    """The error for an HTTP status such as `503 Service Unavailable`, and the error code in the response's body."""
     if code == "NoSuchBucket":
         return RecrawlError(f"{place}: there is no bucket of that name")
     number, answer = status[:3], f"{place}: the bucket answered {status}, {code}".removesuffix(", ")
@@ -53,7 +53,7 @@ def answered(place: object, status: str, code: str = "") -> RecrawlError:
 
 
 def failed(place: object, text: str, may_pass: bool) -> RecrawlError:
-    """For a failure with no status."""
+    """The error for a request that got no HTTP status."""
     if known := next((cause for pattern, cause in _CAUSES.items() if re.search(pattern, text)), None):
         return RecrawlError(f"{place}: {known}")
     cause = text.partition("\n")[0].rpartition(" - ")[2]
@@ -64,7 +64,7 @@ def failed(place: object, text: str, may_pass: bool) -> RecrawlError:
 
 @contextmanager
 def reaching(place: object) -> Iterator[None]:
-    """Around requests, or around Polars where it collects what may be in a bucket."""
+    """Turn a library's errors about a bucket into ours. Wrap requests in it, and any Polars `collect` on a bucket."""
     try:
         yield
     except Exception as error:

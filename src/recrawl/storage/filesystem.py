@@ -12,7 +12,7 @@ from recrawl.storage.remote import Reader, Remote, Status
 
 
 class BucketFiles(AbstractFileSystem):  # type: ignore[misc]
-    """Read-only. obstore has such a class too, but it would know neither the credentials nor which faults pass."""
+    """A read-only file system over a bucket. obstore's own would lack our credentials and our handling of errors."""
 
     cachable = False
 

@@ -27,7 +27,7 @@ class HeldError(TransientError):
 
 @contextmanager
 def locked(place: Place, refusal: str) -> Iterator["DiskLock | Lease"]:
-    """Rather than wait, raises `HeldError`: the refusal, and then who the holder is."""
+    """Hold the lock. If another process has it, raise `HeldError` at once, with `refusal` and the holder's name."""
     lock = Lease(place) if isinstance(place, Remote) else DiskLock(place)
     with ExitStack() as held:
         try:
@@ -55,11 +55,11 @@ class DiskLock:
         self._lock.release()
 
     def confirm(self) -> None:
-        """The system takes no lock from a process that lives."""
+        """Nothing to check: a process keeps a file lock for as long as it lives."""
 
 
 class Lease:
-    """An object that its holder keeps rewriting. One that has been left for `LEASE_SECONDS` is anyone's."""
+    """A lock in a bucket: an object that its holder keeps rewriting. After `LEASE_SECONDS` idle, anyone may take it."""
 
     def __init__(self, file: Remote) -> None:
         self._file, self._writing = file, Lock()
@@ -111,7 +111,7 @@ class Lease:
                 self._version = self._file.write_if(content, version)  # a renewal that seemed to fail had not
 
     def _age(self) -> float:
-        """By the bucket's own clock, since those of two machines may differ."""
+        """Seconds since the lease was renewed, by the bucket's clock, since two machines' clocks may differ."""
         clock = self._file.with_name(f"{self._file.name}-clock")
         clock.write_bytes(b"")
         return clock.stat().st_mtime - self._file.stat().st_mtime

@@ -112,7 +112,7 @@ def remove(files: Iterable[Place]) -> None:
 
 
 def remove_folder(folder: Place) -> None:
-    """As far as that can be done."""
+    """Delete a folder, and ignore any failure."""
     if isinstance(folder, Remote):
         with suppress(RecrawlError):
             remove(listing(folder))
@@ -121,7 +121,7 @@ def remove_folder(folder: Place) -> None:
 
 
 def workroom(near: Place) -> TemporaryDirectory[str]:
-    """A local folder for one process's passing files: within `near`, if that is on a disk."""
+    """A temporary local folder: inside `near` if that is on a disk, and else in the system's."""
     near.mkdir(parents=True, exist_ok=True)
     return TemporaryDirectory(dir=near if isinstance(near, Path) else gettempdir(), ignore_cleanup_errors=True)
 

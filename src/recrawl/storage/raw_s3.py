@@ -25,7 +25,7 @@ def read(bucket: str, key: str, start: int, end: int, tag: str) -> Any:
 
 
 def objects(bucket: str, prefix: str, at_once: int = 1000) -> Iterator[dict[str, Any]]:
-    """Those whose keys begin so, in order."""
+    """The objects whose keys start with the prefix, in order."""
     with _request(bucket, prefix) as client:
         for page in client.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix, MaxKeys=at_once):
             for each in page.get("Contents", ()):

@@ -32,7 +32,7 @@ class OvertakenError(Exception):
 
 @dataclass(frozen=True, order=True)
 class Remote:
-    """It is no `os.PathLike`, so that nothing can take it for a local folder named `s3:`."""
+    """A path in a bucket. It is not an `os.PathLike`, so no library can mistake it for a local folder named `s3:`."""
 
     scheme: str
     bucket: str
@@ -124,7 +124,10 @@ class Remote:
             store.put(self.key, data)
 
     def write_if(self, data: bytes, version: Version | None) -> Version:
-        """Write only over that version or, given none, where nothing is. No two writers' data may match."""
+        """Write only if the object still has that version or, given none, does not exist.
+
+        `data` must be unique to this write, since that is how a retry recognises its own first attempt.
+        """
         from obstore.exceptions import AlreadyExistsError, PreconditionError
 
         with self._request(writing=True) as store, suppress(AlreadyExistsError, PreconditionError):
@@ -150,7 +153,10 @@ class Remote:
 
     @contextmanager
     def _reading(self) -> Iterator[Any]:
-        """To one who is granted only a folder, S3 may answer 403 for a key that is not there."""
+        """A request that reads this object.
+
+        Under a grant of one folder, S3 may answer 403 for a missing key. That becomes `FileNotFoundError`.
+        """
         from obstore.exceptions import PermissionDeniedError
 
         with self._request() as store:
