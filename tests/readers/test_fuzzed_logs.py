@@ -44,7 +44,8 @@ WORDS = st.lists(st.sampled_from([*"0139-/.:,T +Ze", "2024", "99999", "mar", "pm
 
 def assert_promises(rows):
     assert all(
-        FETCH_INPUTS[name] == dtype for name, dtype in rows.drop("key", "written_time", strict=False).schema.items()
+        FETCH_INPUTS[name] == dtype
+        for name, dtype in rows.drop("key", "written_time", "variants", strict=False).schema.items()
     )
     assert rows["url"].str.contains(r"^https?://\S+$").all(ignore_nulls=False)
     assert rows["fetched_at"].is_between(EARLIEST, LATEST).all(ignore_nulls=False)
