@@ -44,16 +44,18 @@ def with_records(fetches: pl.DataFrame, items: pl.DataFrame) -> pl.DataFrame:
 
 def joined(fetches: pl.DataFrame, gap: timedelta) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Fetches in order, with the parts of each page's items as one. The last part stays, and the others are REPEATS."""
-    parts = sharing(fetches.drop_nulls("variants"), gap, "key", "extractor") if fetches["variants"].count() else None
-    if parts is None or parts.is_empty():
+    if not fetches["variants"].count():
+        return fetches, REPEATS.to_frame()
+    if (parts := sharing(fetches.drop_nulls("variants"), gap, "key", "extractor", "lender")).is_empty():
         return fetches, REPEATS.to_frame()
     listed = pl.col("variants").replace("", None).fill_null(_ITEM).str.split(_BETWEEN_ITEMS)
     items = parts.select(FETCH, item=listed).explode("item", empty_as_null=False)
     named = pl.col("item").str.splitn(_AFTER_HASH, 2).struct.rename_fields(["content_hash", "fields"])
     items = items.select(FETCH, named.struct.unnest()).with_columns(pl.col("fields").replace("", None))
     whole = with_records(parts.unique(FETCH, keep="last"), items).select("row_id", "content_hash", "fields")
-    repeats = without(parts, whole["row_id"]).select(REPEATS.names())
-    return without(fetches, repeats["row_id"]).update(whole, on="row_id", maintain_order="left"), repeats
+    earlier = without(parts, whole["row_id"])
+    fetches = without(fetches, earlier["row_id"]).update(whole, on="row_id", maintain_order="left")
+    return fetches, earlier.filter(pl.col("lender").is_null()).select(REPEATS.names())
 
 
 def _differing(items: pl.DataFrame, column: str) -> pl.DataFrame:
