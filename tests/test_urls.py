@@ -60,7 +60,7 @@ def test_page_types_from_the_shape_of_the_path():
 
 
 def test_remembered_keys_are_the_right_ones_however_few_it_can_hold(monkeypatch):
-    monkeypatch.setattr(Identifier, "MOST", 64)
+    monkeypatch.setattr(Identifier, "SLOTS", 64)
     monkeypatch.setattr(Identifier, "WORTHWHILE", 1)
     spellings = pl.Series([None, "", "no URL", "HTTP://A.example/0", *(f"http://a.example/{n}" for n in range(200))])
     remembering = Identifier()

@@ -94,7 +94,8 @@ def key_order(keys: NDArray[np.uint64]) -> NDArray[np.uint32]:
         packed = keys >> bits << bits | np.arange(len(keys), dtype=np.uint64)
         packed.sort()
         order = (packed & ((np.uint64(1) << bits) - np.uint64(1))).astype(np.uint32)
-        if ((ordered := keys[order])[1:] >= ordered[:-1]).all():  # else two keys differ only in those bits
+        tied = np.flatnonzero((packed[1:] ^ packed[:-1]) >> bits == 0)
+        if (keys[order[tied]] <= keys[order[tied + 1]]).all():  # else two keys differ only in those bits
             return order
     return np.argsort(keys, kind="stable").astype(np.uint32)
 

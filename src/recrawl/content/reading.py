@@ -17,7 +17,7 @@ from recrawl.readers.values.fields import from_values
 from recrawl.settings.fetching import Extract
 from recrawl.tables import COPY_COLUMN
 from recrawl.transforms.site.scope import Scope
-from recrawl.web.reply import as_declared, as_page
+from recrawl.web.charsets import as_declared, as_page
 
 Medium = Literal["html", "json", "pdf", "text", "bytes"]
 

@@ -11,16 +11,13 @@ from typing import Any
 import polars as pl
 
 from recrawl.errors import TransientError
-from recrawl.fetcher.bodies import Bodies
-from recrawl.ingest.inputs import ingest_batches
-from recrawl.readers.conform import conform
 from recrawl.settings.logs import Ingest
 from recrawl.storage.appending import lines_at
 from recrawl.storage.faults import reaching
 from recrawl.storage.locks import HeldError, locked
 from recrawl.storage.places import Place, save
 from recrawl.store.home import Home
-from recrawl.tables import COPY_COLUMN, FETCHES, LINKS_COLUMN, OF_THE_BODY, Batch
+from recrawl.tables import COPY_COLUMN, FETCHES, LINKS_COLUMN, OF_THE_BODY
 
 log = logging.getLogger("recrawl")
 
@@ -45,8 +42,13 @@ class Journal:
 
     def settle(self) -> None:
         """Move the rows into the record. After a kill half-way they are offered again, which adds nothing."""
+        # Here, since every plan looks for a journal and few find one.
+        from recrawl.fetcher.bodies import Bodies
+        from recrawl.ingest.inputs import ingest_batches
+        from recrawl.readers.conform import conform
+
         self.spent = Counter()
-        batches = self._batches()
+        batches = (conform(rows, "fetches", Ingest()) for rows in self._frames())
         if (first := next(batches, None)) is None:
             return
         ingest_batches(self._home, "recrawl fetch", chain([first], batches))
@@ -54,10 +56,10 @@ class Journal:
         totals = {"rows": [], "spent": dict(list(self.spent.items())[-_PLANS_REMEMBERED:])}
         self._lines.replace(json.dumps(totals).encode())
 
-    def _batches(self) -> Iterator[Batch]:
+    def _frames(self) -> Iterator[pl.DataFrame]:
         rows = self._rows()
         while batch := list(_some(rows)):
-            yield conform(pl.DataFrame(batch, schema=_AS_WRITTEN), "fetches", Ingest())
+            yield pl.DataFrame(batch, schema=_AS_WRITTEN)
 
     def _rows(self) -> Iterator[dict[str, Any]]:
         for entry in self._entries():

@@ -13,7 +13,7 @@ from lxml import etree
 
 from recrawl.sources.document import MAX_ENTRIES, Document, Kind, document
 from recrawl.transforms.history.urls import canonical
-from recrawl.web.reply import as_declared
+from recrawl.web.charsets import as_declared
 
 MAX_ENTRY_BYTES = 10_000_000
 # Time and memory follow the tags, and an empty element takes only four bytes.

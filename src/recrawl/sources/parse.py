@@ -23,8 +23,8 @@ from recrawl.sources.document import (
 )
 from recrawl.sources.listings import read_html, read_json
 from recrawl.sources.markup import read_xml
+from recrawl.web.charsets import as_page
 from recrawl.web.decoding import BadBodyError, gunzip
-from recrawl.web.reply import as_page
 from recrawl.web.robots import MAX_ROBOTS_BYTES
 
 _GZIP = b"\x1f\x8b"

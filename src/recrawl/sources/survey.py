@@ -10,8 +10,9 @@ from recrawl.settings.sources import Source
 from recrawl.transforms import tuning
 from recrawl.transforms.history.urls import canonical
 from recrawl.transforms.site.scope import Scope
+from recrawl.web.charsets import as_page
 from recrawl.web.client import origin_of
-from recrawl.web.reply import Reply, as_page
+from recrawl.web.reply import Reply
 
 MAX_FEEDS = 3  # that one page announces: the rest are of its comments, authors or tags
 

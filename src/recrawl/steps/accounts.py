@@ -9,7 +9,6 @@ import polars as pl
 from recrawl.budget import Budget, Unit, describe
 from recrawl.checks import Check
 from recrawl.settings import Settings
-from recrawl.store import views
 from recrawl.store.home import Change, Home
 from recrawl.store.parts import Part, Parts, write_part
 from recrawl.tables import TIME, complete, schema_of
@@ -79,6 +78,8 @@ def unreported(home: Home, known: Change, cycle: Cycle, since: datetime) -> pl.D
     if not plans:
         return _UNREPORTED.to_frame()
     answers = known.parts.of("plan_stats", "fetches", "dropped", "written_off", "reads")
+    from recrawl.store import views  # here, since most plans do without DuckDB
+
     with views.connected(home, known.manifest.model_copy(update={"parts": [*plans, *answers]})) as db:
         rows: list[pl.DataFrame] = [
             db.sql(sql, params=[since, cycle.as_of, *keys]).pl() for keys in known.manifest.shard_keys

@@ -24,12 +24,15 @@ def write(rows: pl.DataFrame, to: Path, compact: bool, ordered_by: Collection[st
     # A column that is declared to have no nulls is written without a flag for each row.
     schema = pa.schema(field.with_nullable(rows[field.name].has_nulls()) for field in arrow.schema)
     arrow = pa.Table.from_arrays(arrow.columns, schema=schema)
+    distinct = [name for name in texts if name in _DISTINCT]
+    # With their lengths set apart, texts take half the time to compress.
+    encodings = dict.fromkeys(whole, "DELTA_BINARY_PACKED") | dict.fromkeys(distinct, "DELTA_LENGTH_BYTE_ARRAY")
     with pq.ParquetWriter(
         to,
         schema,
         data_page_size=2**17,  # stays in the cache while it is compressed
         compression={_path(each): "zstd" if compact and each.name not in whole else "none" for each in rows},
-        column_encoding=dict.fromkeys(whole, "DELTA_BINARY_PACKED") if compact else None,
+        column_encoding=encodings if compact else None,
         use_dictionary=[name for name in texts if name not in _DISTINCT],
         write_statistics=[name for name in rows.columns if name in ordered_by],
     ) as file:

@@ -1,23 +1,24 @@
-"""The Parquet files of a home. Each is written once, under a new name, and belongs to one table."""
+"""The files of a home. Each is written once, under a new name, and belongs to one table."""
 
 import os
 import re
 import uuid
-import zlib
 from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
+from itertools import groupby
 from pathlib import Path
 
 import polars as pl
 from pydantic import BaseModel, ConfigDict
+from zlib_ng.zlib_ng import crc32
 
 from recrawl.storage.places import Place, listing, scan_parquet, write_whole
 from recrawl.storage.remote import Remote
 from recrawl.store.tables import FOLDED, RECORD, RESULTS, SCHEMAS, STATE, TIMES
-from recrawl.tables import null, schema_of
+from recrawl.tables import complete, null, schema_of
 from recrawl.transforms.history.fold_fetches import Folded
 from recrawl.transforms.history.identity import INGEST
 from recrawl.transforms.history.state import State, among, by_key, within
@@ -26,7 +27,8 @@ from recrawl.transforms.schemas import ROW_BITS, STORED
 
 # Each run compares these with their checksums. Outcomes grow with the record, and nothing is derived from them.
 _CHECKED = FOLDED.keys() - {"outcomes"}
-NAME = re.compile(r"part-[0-9a-f]{20}\.parquet")
+_UNQUERIED = ("versions", "trail", "findings", "events")  # on a disk, these are in Arrow's format
+NAME = re.compile(r"part-[0-9a-f]{20}\.(?:parquet|arrow)")
 EMPTY = "empty.parquet"  # DuckDB cannot make a view over no files
 
 Keys = tuple[int, int]
@@ -58,10 +60,11 @@ def on_disk(table: str) -> pl.Schema:
 
 def write_part(root: Place, table: str, rows: pl.DataFrame) -> Part:
     """Write rows, in the order of their keys, as a file that the home does not hold until it is committed."""
-    from recrawl.store import parquet  # here, since Arrow is slow to load and readers do without it
+    from recrawl.store import arrow, parquet  # here, since Arrow is slow to load and most readers do without it
 
     keys, blank = ALL_KEYS, [column.name for column in rows if column.null_count() == rows.height]
-    path, crc = folder(root, table) / f"part-{uuid.uuid4().hex[:20]}.parquet", 0
+    mapped = table in _UNQUERIED and not isinstance(root, Remote)
+    path, crc = folder(root, table) / f"part-{uuid.uuid4().hex[:20]}.{'arrow' if mapped else 'parquet'}", 0
     if rows.height:
         rows = rows.drop(name for name in blank if name in SCHEMAS[table] and name != TIMES.get(table))
     if "key" in rows.columns and rows.height:
@@ -72,7 +75,10 @@ def write_part(root: Place, table: str, rows: pl.DataFrame) -> Part:
         nonlocal crc
         # What is written anew each night is not worth compressing, unless it goes over a network.
         compact = table in RECORD or table in ("outcomes", "steps", "votes") or isinstance(root, Remote)
-        parquet.write(rows, to, compact, ordered_by=("key", "day", "seq", TIMES.get(table, "")))
+        if mapped:
+            arrow.write(rows, to)
+        else:
+            parquet.write(rows, to, compact, ordered_by=("key", "day", "seq", TIMES.get(table, "")))
         crc = checksum(to)
 
     write_whole(path, write, durable=table not in _CHECKED)
@@ -99,12 +105,25 @@ def _ingests(row_ids: pl.Series) -> list[int]:
 
 def checksum(path: Place) -> int:
     if isinstance(path, Remote):
-        return zlib.crc32(path.read_bytes())
+        return crc32(path.read_bytes())
     crc = 0
     with path.open("rb", buffering=0) as file:
-        while block := file.read(2**19):
-            crc = zlib.crc32(block, crc)
+        while block := file.read(2**18):
+            crc = crc32(block, crc)
     return crc
+
+
+def _scanned(table: str, paths: list[Place]) -> pl.LazyFrame:
+    """A part lacks the columns that are blank in it."""
+    schema = {**on_disk(table), **(scan_parquet(paths[:1]).collect_schema() if table in RESULTS else {})}
+    enums = (pl.col(name).cast(dtype) for name, dtype in SCHEMAS[table].items() if dtype == pl.Enum)
+    return scan_parquet(paths, schema=schema, missing_columns="insert").with_columns(enums)
+
+
+def _mapped(table: str, paths: Iterable[Place]) -> pl.LazyFrame:
+    from recrawl.store import arrow
+
+    return pl.concat(complete(arrow.read(path), SCHEMAS[table]) for path in paths).lazy()
 
 
 @dataclass(frozen=True)
@@ -155,21 +174,15 @@ class Parts:
         ]
         if not parts:
             return SCHEMAS[table].to_frame().lazy()
-        paths = [self.path(part) for part in parts]
-        # A part lacks the columns that are blank in it.
-        schema = {**on_disk(table), **(scan_parquet(paths[:1]).collect_schema() if table in RESULTS else {})}
-        rows = scan_parquet(paths, schema=schema, missing_columns="insert")
+        formats = groupby(map(self.path, parts), lambda path: path.name.endswith(".arrow"))
+        rows = pl.concat(_mapped(table, paths) if mapped else _scanned(table, list(paths)) for mapped, paths in formats)
         if any(part.keys[0] < keys[0] or keys[1] < part.keys[1] for part in parts):
             rows = rows.filter(within(keys))
         if since:
             rows = rows.filter(pl.col(TIMES[table]) >= since)
         # Most logs leave half of the columns empty, and a constant costs nothing to read or to sort.
         blank = set.intersection(*(set(part.blank) for part in parts))
-        return rows.with_columns(
-            null(name, dtype) if name in blank else pl.col(name).cast(dtype)
-            for name, dtype in SCHEMAS[table].items()
-            if name in blank or dtype == pl.Enum
-        )
+        return rows.with_columns(null(name, dtype) for name, dtype in SCHEMAS[table].items() if name in blank)
 
     def with_lent(self, keys: Keys = ALL_KEYS, since: datetime | None = None) -> pl.LazyFrame:
         """The fetches that URLs are judged by: their own as they are stored, and those of their aliases."""

@@ -1,16 +1,11 @@
 """What came of a request. A failure is a value here, never an exception."""
 
-import re
-from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from email.message import Message
-from functools import lru_cache
 from typing import Literal
 from urllib.parse import quote
 
 import httpx
-import webencodings
 
 from recrawl.transforms.history.urls import canonical
 
@@ -27,7 +22,6 @@ Failure = Literal[
     "redirect",  # a loop, too many, or to something that is not a URL
 ]
 REDIRECTS = (301, 302, 303, 307, 308)
-_META_CHARSET = re.compile(rb"""(?i)<meta\s[^>]*?charset\s*=\s*["']?([\w.:-]+)""")
 _ASCII = bytes(range(0x20, 0x7F))
 
 
@@ -74,28 +68,3 @@ class Reply:
         """Where a redirect leads, if that is a URL."""
         locations = self.headers.get_list("location")
         return canonical(quote(locations[0].encode("latin-1"), safe=_ASCII), self.url) if locations else None
-
-
-def as_declared(body: bytes, content_type: str | None) -> bytes | str:
-    """The text in the charset that the server names, as a browser takes the name. With none, it stays bytes."""
-    encoding = _named_in(content_type or "")
-    return webencodings.decode(body, encoding)[0] if encoding else body
-
-
-def as_page(body: bytes | str, content_type: str | None) -> bytes | str:
-    """The same for HTML, which may name its own charset if the server does not. Bytes that come back are UTF-8."""
-    if isinstance(body, str):
-        return body
-    encoding = _named_in(content_type or "")
-    if not encoding and (named := _META_CHARSET.search(body, 0, 1024)) and not named[1].lower().startswith(b"utf-16"):
-        encoding = webencodings.lookup(named[1].decode())
-    if (not encoding or encoding.name == "utf-8") and not body.startswith((BOM_UTF8, BOM_UTF16_LE, BOM_UTF16_BE)):
-        return body
-    return str(webencodings.decode(body, encoding or "utf-8")[0])
-
-
-@lru_cache(maxsize=256)
-def _named_in(content_type: str) -> webencodings.Encoding | None:
-    message = Message()
-    message["content-type"] = content_type.encode("ascii", "replace").decode().replace("\r", "").replace("\n", "")
-    return webencodings.lookup(message.get_content_charset() or "")
