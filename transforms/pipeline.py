@@ -128,20 +128,26 @@ def fit(
     sizes, tally, failing, edges, passed, followed = (pl.concat(each, how="diagonal") for each in counted)
     groups, returns = sampling.add_up(sizes), Returns.of(ever, cycle)
     down = outages.find(failing, found.incidents, returns, cycle)
-    nominate = partial(_nominate, down, outages.tried(failing, down), unhashed, found.stand_ins)
+    nominate = (
+        partial(_nominate, down, outages.tried(failing, down), unhashed, found.stand_ins) if down.height else None
+    )
     sampled = shards.map("sample", partial(_sample, groups, nominate))
-    urls, versions, signals, nominees = map(pl.concat, zip(*sampled, strict=True))
+    urls, versions, signals, *nominees = map(pl.concat, zip(*sampled, strict=True))
     sample = Shard(State(versions=versions, recent_signals=signals), urls, schemas.AWAITED.to_frame())
 
     edges = edges.filter(~incidents.excused(edges, found.incidents)) if edges.height else edges
     targets, passed = redirects.resolve(edges, passed)
-    tally = hosts.with_targets(hosts.add_tallies([tally]), targets)
+    tally = hosts.with_targets(hosts.add_tallies([tally]) if shards.count > 1 else tally, targets)
     answers = validators.behaviour(activity).join(activity.map(prices.of_failures), on="host", how="left")
     assessed = hosts.assess(tally, found.incidents, down, answers, reads["source"], settings, cycle)
     plans, reporting = followup.add_up(followed)
     hashing = unhashed, missing_hashes.are_usual(activity)
     health = Health(
-        hosts.with_silence(assessed, reporting), found, *hashing, outages.with_probes(down, nominees), returns
+        hosts.with_silence(assessed, reporting),
+        found,
+        *hashing,
+        outages.with_probes(down, *nominees) if nominees else down,
+        returns,
     )
 
     history = _history(sample, health, passed, reads)
@@ -182,11 +188,12 @@ def _nominate(
     return outages.nominees(_failing(theirs, unhashed, notices), down, tried)
 
 
-def _sample(groups: pl.DataFrame, nominate: Callable[[Shard], pl.DataFrame], shard: Shard) -> list[pl.DataFrame]:
+def _sample(groups: pl.DataFrame, nominate: Callable[[Shard], pl.DataFrame] | None, shard: Shard) -> list[pl.DataFrame]:
     # What the control group's fetches show would flatter the plans, which are to do without them.
     if (urls := _pages_of(shard.urls).filter(~IN_CONTROL)).height < shard.urls.height:
         shard = _only(shard, urls)
-    return [*sampling.take(groups, shard.urls, shard.state.versions, shard.state.recent_signals), nominate(shard)]
+    sample = sampling.take(groups, shard.urls, shard.state.versions, shard.state.recent_signals)
+    return [*sample, nominate(shard)] if nominate else sample
 
 
 def _pages_of(urls: pl.DataFrame) -> pl.DataFrame:
@@ -212,13 +219,19 @@ def evidence(shard: Shard, keys: pl.Series, fit: Fit, cycle: Cycle) -> tuple[His
     return history, estimating.evidence_of(history, group, fit.model, cycle.as_of, cycle.length)
 
 
-def look_back(
-    shard: Shard, scored: pl.DataFrame, fit: Fit, cycle: Cycle, window: Window, shards: int
-) -> list[pl.DataFrame]:
-    """One shard's HINDSIGHT, unless it has no copy."""
-    if (pages := hindsight.sample(scored, shard.state.facts, shards, cycle)).is_empty():
-        return []
-    return [hindsight.look_back(pages, *evidence(shard, pages["key"], fit, cycle), window, Correction.of(fit.followup))]
+def for_hindsight(shard: Shard, scored: pl.DataFrame, cycle: Cycle, shards: int) -> tuple[pl.DataFrame, Shard]:
+    """The scores of a shard's pages that are looked back on, and the part of it that they are."""
+    pages = hindsight.sample(scored, shard.state.facts, shards, cycle)
+    return pages, _only(shard, shard.urls.filter(among(pages["key"])))._replace(planned=shard.planned.clear())
+
+
+def look_back(samples: list[tuple[pl.DataFrame, Shard]], fit: Fit, cycle: Cycle, window: Window) -> pl.DataFrame | None:
+    """HINDSIGHT, unless there is no copy."""
+    if (pages := pl.concat(pages for pages, _ in samples)).is_empty():
+        return None
+    state = State(*map(pl.concat, zip(*(vars(each.state).values() for _, each in samples), strict=True)))
+    whole = Shard(state, pl.concat(each.urls for _, each in samples), schemas.AWAITED.to_frame())
+    return hindsight.look_back(pages, *evidence(whole, pages["key"], fit, cycle), window, Correction.of(fit.followup))
 
 
 def _history(shard: Shard, health: Health, passed: pl.DataFrame, reads: pl.DataFrame) -> History:
@@ -329,7 +342,7 @@ def _select(
 ) -> table.Plan:
     budget, price = afforded.budget, afforded.price
     candidates = selection.combine((each.candidates() for each in offers), settings, budget.amount)
-    demand = pl.concat(each.demand for each in offers).group_by("objective", "due_in").sum()
+    demand = pl.concat(each.demand for each in offers)
     tally = pl.concat(each.tally for each in offers)
     polling = billing.polling_spend(fit.reads, budget.unit, settings, cycle)
     left = max(budget.amount - polling - spent, 0)

@@ -97,21 +97,26 @@ def as_before(*columns: str | pl.Expr) -> pl.Expr:
 def grouped(rows: pl.DataFrame) -> tuple[pl.DataFrame, NDArray[np.intp]]:
     """The distinct rows, and which of them each row is. Quick for columns of flags, enums, days and small numbers."""
     code, size = np.zeros(rows.height, dtype=np.uint32), 1
-    for column in sorted(rows, key=lambda each: each.dtype != pl.Boolean):
-        if column.null_count() == rows.height:
-            continue
-        values = column.cast(pl.UInt8) if column.dtype == pl.Boolean else column.to_physical()
-        low, high = cast(int, values.min()), cast(int, values.max()) + column.has_nulls()
-        if low < high:
-            if size * (high - low + 1) > 4 * rows.height:
+    for digits, base in sorted(map(_as_digits, (each for each in rows if each.count())), key=lambda each: each[1]):
+        if base > 1:
+            if size * base > 4 * rows.height:
                 code, size = _renumbered(code, size)
-            size *= high - low + 1
+            size *= base
             code = code.astype(np.uint32 if size < 2**32 else np.uint64, copy=False)
-            code = code * (high - low + 1) + (values.fill_null(high).to_numpy() - low).astype(code.dtype)
+            code *= code.dtype.type(base)
+            code += digits
     code, size = _renumbered(code, size)
     group, example = code.astype(np.intp), np.empty(size, dtype=np.uint32)
     example[group] = np.arange(rows.height, dtype=np.uint32)
     return rows[example], group
+
+
+def _as_digits(column: pl.Series) -> tuple[NDArray[Any], int]:
+    """The column as numbers from 0, with the highest for a null, and how many there may be."""
+    values = column.cast(pl.UInt8) if column.dtype == pl.Boolean else column.to_physical()
+    low, high = cast(int, values.min()), cast(int, values.max()) + column.has_nulls()
+    digits = (values.fill_null(high) if column.has_nulls() else values).to_numpy() - low
+    return digits.view(f"u{digits.itemsize}"), high - low + 1
 
 
 def _renumbered(code: NDArray[Any], size: int) -> tuple[NDArray[np.uint32], int]:
@@ -131,12 +136,20 @@ def places(ordered: pl.Series, wanted: pl.Series) -> NDArray[np.uint32]:
     return ordered[:-1].search_sorted(wanted, "left").to_numpy()
 
 
+def is_among(wanted: pl.Series, ordered: pl.Series) -> Mask:
+    """Whether a sorted column has each wanted value. It is quickest if those are sorted too."""
+    if ordered.is_empty():
+        return np.zeros(len(wanted), dtype=bool)
+    return np.asarray(ordered.to_numpy()[places(ordered, wanted)] == wanted.to_numpy())
+
+
 def pick(values: pl.Series, rows: Rows, otherwise: pl.Series | None = None) -> pl.Series:
     """The values at the given rows, and `otherwise` (or null) where there is no row."""
     found = rows >= 0
     if not found.any():
         return nulls(values, len(rows)) if otherwise is None else otherwise
-    picked = values[rows.clip(0).astype(np.uint32)]
+    in_place = len(rows) == len(values) and ((rows == np.arange(len(rows), dtype=rows.dtype)) == found).all()
+    picked = values if in_place else values[rows.clip(0).astype(np.uint32)]
     return either(found, picked, nulls(values, len(rows)) if otherwise is None else otherwise)
 
 

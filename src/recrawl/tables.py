@@ -261,3 +261,11 @@ def complete(rows: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
     have = set(rows.columns)
     lacking = [null(name, dtype) for name, dtype in schema.items() if name not in have]
     return rows.with_columns(lacking).select(schema.names())
+
+
+def looked_up(rows: pl.DataFrame, table: pl.DataFrame, on: str | list[str]) -> pl.DataFrame:
+    """A left join that keeps the rows in order. It takes no time where the table is empty, as it often is."""
+    if table.height:
+        return rows.join(table, on=on, how="left", maintain_order="left")
+    keys = [on] if isinstance(on, str) else on
+    return rows.with_columns(null(name, dtype) for name, dtype in table.schema.items() if name not in keys)

@@ -30,6 +30,8 @@ def flips(versions: pl.DataFrame) -> Mask:
     # A URL's first two versions are no returns, so no pair spans two URLs.
     pairs = np.flatnonzero(quick[1:] & quick[:-1]) + 1
     flapping = np.zeros(len(key), dtype=bool)
+    if not len(pairs):
+        return flapping
     for ahead in range(tuning.FLAP_VERSIONS + 1):
         rows = np.minimum(pairs + ahead, len(key) - 1)
         flapping[rows[key[rows] == key[pairs]]] = True

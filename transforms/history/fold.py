@@ -26,6 +26,8 @@ def stored(batch: Batch, first_id: int) -> pl.DataFrame:
 
 def distinct_reads(reads: pl.DataFrame) -> pl.DataFrame:
     """A row per read of a source, where overlapping files told of one twice."""
+    if reads.is_empty():
+        return READS.to_frame()
     merged_reads = reads.group_by("source", "read_at").agg(pl.exclude("row_id", "error").max(), pl.col("error").min())
     return merged_reads.select(READS.names()).sort("source", "read_at")
 

@@ -13,7 +13,7 @@ from recrawl.transforms.history import failures, findings, flapping, headers, ro
 from recrawl.transforms.history.judge import Judged, judge, where
 from recrawl.transforms.history.state import State, among, merged
 from recrawl.transforms.history.urls import host, tokens
-from recrawl.transforms.runs import Mask, Runs, as_before, either, grouped, nulls, pick
+from recrawl.transforms.runs import Mask, Runs, as_before, either, grouped, is_among, nulls, pick
 from recrawl.transforms.schemas import (
     ABSENT,
     ACTIVITY,
@@ -45,7 +45,7 @@ def fold_fetches(state: State, fetches: pl.DataFrame) -> Folded:
     fetches, runs = _with_refreshes(fetches), Runs(fetches["key"])
     touched = fetches.select("key", "url")[runs.first]
     state = state.knowing(touched)
-    is_touched = state.urls.select(among(touched["key"])).to_series()
+    is_touched = is_among(state.urls["key"], touched["key"])
     before = state.urls.filter(is_touched)
     judged = judge(fetches, runs, before)
     leave = robots.leave(fetches, runs, judged, before)

@@ -3,6 +3,7 @@
 import polars as pl
 
 from recrawl.settings import Settings
+from recrawl.tables import looked_up
 from recrawl.transforms.history import rules
 from recrawl.transforms.history.arms import arm
 from recrawl.transforms.history.state import State, among, merged
@@ -12,7 +13,7 @@ from recrawl.transforms.schemas import FACTS, INHERITED
 def describe(state: State, settings: Settings, redirects: pl.DataFrame | None = None) -> pl.DataFrame:
     """The state's URLs with their type, tier, value and the like, and whether the pages table has `listed` them."""
     facts = state.facts.with_columns(listed=True)
-    urls = state.urls.join(facts, on="key", how="left", maintain_order="left")
+    urls = looked_up(state.urls, facts, "key")
     inherited: dict[str, pl.Expr] = {name: pl.lit(None, FACTS[name]) for name in INHERITED}
     named = pl.col("listed").is_not_null() | (pl.col("fetches") > 0)
     if redirects is not None and not redirects.is_empty():

@@ -13,8 +13,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from recrawl.tables import complete, null
+from recrawl.tables import complete
 from recrawl.transforms.history.urls import host, path_shape
+from recrawl.transforms.runs import grouped, is_among
 from recrawl.transforms.schemas import (
     ACTIVITY,
     ACTIVITY_KEYS,
@@ -46,10 +47,9 @@ class State:
 
     def knowing(self, rows: pl.DataFrame) -> "State":
         """The state with a blank row for each URL among the rows that it does not have yet."""
-        new = rows.select("key", "url").filter(~among(self.urls["key"])).unique("key")
-        if new.is_empty():
+        if (known := is_among(rows["key"], self.urls["key"])).all():
             return self
-        url = pl.col("url")
+        new, url = rows.select("key", "url").filter(~known).unique("key"), pl.col("url")
         new = new.with_columns(
             *(pl.lit(0, dtype).alias(name) for name, dtype in COUNTERS.items()), host=host(url), shape=path_shape(url)
         )
@@ -78,13 +78,7 @@ def merged(first: pl.DataFrame, second: pl.DataFrame) -> pl.DataFrame:
 
 def by_key(rows: pl.DataFrame) -> pl.DataFrame:
     keys = rows["key"].to_numpy()
-    return rows.rechunk() if (keys[1:] >= keys[:-1]).all() else gathered(rows, key_order(keys))
-
-
-def gathered(rows: pl.DataFrame, numbers: NDArray[np.uint32]) -> pl.DataFrame:
-    """`rows[numbers]`, with no time spent on the columns that are blank."""
-    blank = {each.name: null(each.name, each.dtype) for each in rows if each.null_count() == len(each) > 0}
-    return rows.drop(blank).rechunk()[numbers].select(blank.get(name, name) for name in rows.columns)
+    return rows.rechunk() if (keys[1:] >= keys[:-1]).all() else rows.rechunk()[key_order(keys)]
 
 
 def key_order(keys: NDArray[np.uint64]) -> NDArray[np.uint32]:
@@ -101,5 +95,11 @@ def key_order(keys: NDArray[np.uint64]) -> NDArray[np.uint32]:
 
 
 def add_up(activity: list[pl.DataFrame]) -> pl.DataFrame:
-    sums = pl.concat([ACTIVITY.to_frame(), *activity]).group_by(*ACTIVITY_KEYS).sum()
-    return sums.filter(pl.any_horizontal(pl.exclude(*ACTIVITY_KEYS).abs() > 1e-6))
+    rows = pl.concat([ACTIVITY.to_frame(), *activity])
+    if rows.is_empty():
+        return rows
+    hosts = rows["host"].unique().drop_nulls()
+    groups, group = grouped(rows.select(ACTIVITY_KEYS.names()).cast({"host": pl.Enum(hosts)}))
+    sums = {each.name: np.bincount(group, each.fill_null(0).to_numpy()) for each in rows.drop(ACTIVITY_KEYS.names())}
+    counted = np.any([np.abs(each) > 1e-6 for each in sums.values()], axis=0)
+    return groups.hstack(pl.DataFrame(sums)).filter(counted).select(ACTIVITY.names()).cast(ACTIVITY)

@@ -8,7 +8,9 @@ from recrawl.settings import Settings
 from recrawl.tables import TIME
 from recrawl.transforms import tuning
 from recrawl.transforms.history.pages import host_setting
-from recrawl.transforms.schemas import GROUP
+from recrawl.transforms.schemas import DROPOUTS, GROUP
+
+_READ = [*GROUP, "active", "failure", "visits", "visited_at", "previous_visit_at"]
 
 
 def ran_at(cycle: timedelta) -> pl.Expr:
@@ -33,25 +35,29 @@ def find(sample: pl.DataFrame, groups: pl.DataFrame, hosts: pl.DataFrame) -> pl.
     A crawler that follows plans leaves pages out too, but it visits them at uneven gaps.
     """
     col = pl.col
-    gap = col("visited_at") - col("previous_visit_at")
-    rows = sample.filter(col("active"), col("failure").is_null(), col("visits") > 1).select(
-        *GROUP, "visited_at", gap=gap
-    )
-    usual = col("gap").median().over("host")
+    rows = sample[_READ].filter(col("active"), col("failure").is_null(), col("visits") > 1)
+    rows = rows.with_columns(gap=col("visited_at") - col("previous_visit_at"))
     rows = rows.with_columns(
-        even=(col("gap") / usual).round() == 1,
-        behind=col("visited_at").max().over("host") - col("visited_at") > tuning.STALE_CYCLES * usual,
-        run=((col("visited_at").max().over("host") - col("visited_at")) / usual).round(),
+        usual=col("gap").median().over("host"), wait=col("visited_at").max().over("host") - col("visited_at")
     )
-    rows = rows.filter(col("behind").any().over("host")).join(groups.select(*GROUP, "sampled"), on=GROUP)
-    found = rows.group_by("host").agg(
-        col("behind").sum(),
-        col("even").filter(~col("behind")).mean(),
-        # Those that were left out all at once were more likely left to a plan.
-        at_once=col("run").filter("behind").unique_counts().max(),
-        pages=(col("behind") / col("sampled")).sum().round().cast(pl.Int64),
-        known=pl.len(),
+    rows = rows.select(
+        *GROUP,
+        even=(col("gap") / col("usual")).round() == 1,
+        behind=col("wait") > tuning.STALE_CYCLES * col("usual"),
+        run=(col("wait") / col("usual")).round(),
     )
+    regular = rows.group_by("host").agg(col("behind").sum(), col("even").filter(~col("behind")).mean(), known=pl.len())
     many = (col("behind") >= tuning.MANY_PAGES) & (col("behind") > (1 - tuning.MOST) * col("known"))
-    found = found.filter(many, col("even") > tuning.NEARLY, 2 * col("at_once") <= col("behind"))
+    if (regular := regular.filter(many, col("even") > tuning.NEARLY)).is_empty():
+        return DROPOUTS.to_frame()
+    rows = rows.filter("behind").join(regular, on="host", how="semi").join(groups.select(*GROUP, "sampled"), on=GROUP)
+    found = (
+        rows.group_by("host")
+        .agg(
+            # Those that were left out all at once were more likely left to a plan.
+            gradual=2 * col("run").unique_counts().max() <= pl.len(),
+            pages=(1 / col("sampled")).sum().round().cast(pl.Int64),
+        )
+        .filter("gradual")
+    )
     return found.join(hosts.drop_nulls("complete_at"), on="host", how="anti").select("host", "pages").sort("host")

@@ -1,6 +1,6 @@
 """The health of each host, and how many visits it may have."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import polars as pl
 import polars.selectors as cs
@@ -14,8 +14,8 @@ from recrawl.transforms.hosts import dropouts
 from recrawl.transforms.schemas import AWAY, HOSTS, TROUBLE, VISITS, WITH_HOST
 
 
-def tally(urls: pl.DataFrame, cycle: Cycle) -> pl.DataFrame:
-    """One shard's URLs, counted by host and by the age of their last fetch."""
+def tally(urls: pl.DataFrame, cycle: Cycle, only: Collection[str] = ()) -> pl.DataFrame:
+    """One shard's URLs, counted by host and by the age of their last fetch. `only` names the counts, if not all."""
     col, outcome, last = pl.col, pl.col("last_outcome"), pl.col("last_fetched_at")
     this_cycle, good, troubled = cycle.since(last) <= 1 + tuning.SLACK, outcome.is_in(VISITS), outcome.is_in(TROUBLE)
     chronic = troubled & (last - col("turned_at") > tuning.STALE_CYCLES * cycle.length) & (outcome != "throttled")
@@ -41,6 +41,8 @@ def tally(urls: pl.DataFrame, cycle: Cycle) -> pl.DataFrame:
         "told_at": pl.when(col("retry_at") > cycle.now).then(last),
         "good_at": pl.when(good).then(last),
     }
+    if only:
+        own, answering = ({name: each[name] for name in only if name in each} for each in (own, answering))
     if urls["answered_by"].null_count() == urls.height:
         return add_tallies([urls.select("host", band=cycle.band(last), **own, **answering)])
     answers = urls.select(host=pl.coalesce("answered_by", "host"), band=cycle.band(last), **answering)

@@ -17,6 +17,7 @@ from recrawl.transforms.hosts.health import add_tallies
 from recrawl.transforms.schemas import AWAY, INCIDENTS, TROUBLE, VISITS
 
 _DAY = timedelta(days=1)
+_WELL = (pl.col("good") > 0) & (pl.col("turned") < tuning.MOST * (pl.col("turned") + pl.col("good")))
 
 
 def turns(urls: pl.DataFrame, signals: pl.DataFrame, cycle: Cycle) -> pl.DataFrame:
@@ -33,6 +34,8 @@ def turns(urls: pl.DataFrame, signals: pl.DataFrame, cycle: Cycle) -> pl.DataFra
 
 def delisted(signals: pl.DataFrame) -> pl.Series:
     """The keys of the URLs that have left every source that listed them."""
+    if signals.is_empty():
+        return signals["key"]
     entries = signals.group_by("key", "source").agg(pl.col("present").last())
     return entries.filter(~pl.col("present").any().over("key"))["key"]
 
@@ -100,16 +103,22 @@ def _days(activity: pl.DataFrame) -> pl.DataFrame:
 
 def _bad_days(days: pl.DataFrame) -> pl.DataFrame:
     """Incidents do not keep to midnight, so the days on either side are in too."""
-    days, start = days.group_by("host", "day").sum().sort("host", "day"), pl.col("day").cast(TIME)
-    runs = _bad_runs(days.with_columns(since=start - _DAY, until=start + 2 * _DAY))
+    days, start = days.group_by("host", "day").sum(), pl.col("day").cast(TIME)
+    if (days := _of_unwell_hosts(days)).is_empty():
+        return INCIDENTS.to_frame()
+    runs = _bad_runs(days.sort("host", "day").with_columns(since=start - _DAY, until=start + 2 * _DAY))
     return runs.with_columns(ongoing=False).select(INCIDENTS.names())
+
+
+def _of_unwell_hosts(periods: pl.DataFrame) -> pl.DataFrame:
+    unwell = periods.filter(~_WELL, pl.col("turned") > 0)["host"]
+    return periods.filter(pl.col("host").is_in(unwell.implode())) if len(unwell) else periods.clear()
 
 
 def _bad_runs(periods: pl.DataFrame) -> pl.DataFrame:
     """The runs of periods between those in which the host was well, if enough pages turned in them."""
     col = pl.col
-    well = (col("good") > 0) & (col("turned") < tuning.MOST * (col("turned") + col("good")))
-    runs = periods.with_columns(run=well.cum_sum().over("host")).filter(~well).group_by("host", "run")
+    runs = periods.with_columns(run=_WELL.cum_sum().over("host")).filter(~_WELL).group_by("host", "run")
     runs_of = runs.agg(col("since").min(), col("until").max(), col("turned").sum())
     return runs_of.filter(col("turned") >= tuning.MANY_PAGES)
 

@@ -44,7 +44,7 @@ def find(tally: pl.DataFrame, incidents: pl.DataFrame, returns: Returns, cycle: 
     Absent pages make one only in an incident, since most often each has a cause of its own.
     """
     col = pl.col
-    failing = tally.drop_nulls("failure")
+    failing = tally.with_columns(col("shown_at").max().over(GROUP)).filter(_since_any_showed(cycle))
     if failing["turned"].sum() < tuning.MANY_PAGES:
         return OUTAGES.to_frame()
     incident = col("host").is_in(incidents.filter("ongoing")["host"].implode())
@@ -65,13 +65,19 @@ def find(tally: pl.DataFrame, incidents: pl.DataFrame, returns: Returns, cycle: 
     return found.select(OUTAGES.names())
 
 
+def _since_any_showed(cycle: Cycle) -> pl.Expr:
+    """Whether pages have failed since `shown_at`. The last few fetches of a run may do so by chance."""
+    col = pl.col
+    lasts = (col("latest") > col("shown_at")).fill_null(True) & (
+        col("looked_at") - col("shown_at") > cycle.length / 2
+    ).fill_null(True)
+    return col("failure").is_not_null() & lasts
+
+
 def _down(rows: pl.DataFrame, within: list[str], cycle: Cycle) -> pl.DataFrame:
     col = pl.col
     rows = rows.with_columns(col("shown_at").max().over(within), col("pages").sum().over(within))
-    # The last few fetches of a run may fail by chance.
-    lasts = (col("looked_at") - col("shown_at") > cycle.length / 2).fill_null(True)
-    confirmed = lasts & (col("incident") | ~col("failure").is_in(_ABSENT))
-    rows = rows.drop_nulls("failure").filter((col("latest") > col("shown_at")).fill_null(True), confirmed)
+    rows = rows.filter(_since_any_showed(cycle), col("incident") | ~col("failure").is_in(_ABSENT))
     kinds = rows.group_by(*within, "failure").agg(
         col("turned").sum(), pl.max_horizontal("since", "shown_at").min(), col("looked_at", "pages").max()
     )

@@ -13,13 +13,11 @@ def tally(urls: pl.DataFrame, cycle: Cycle) -> pl.DataFrame:
     halvings = ((cycle.now - col("visited_at")).dt.total_hours() / tuning.PRICE_HALF_LIFE_HOURS).floor()
     weight = (col("last_credits").is_not_null() & col("stated_credits").is_null()) * 0.5 ** halvings.clip(0, 1000)
     weights = {"plain": weight * ~col("rendered").fill_null(False), "rendered": weight * col("rendered")}
-    return urls.group_by(GROUP).agg(
-        sizes.sum(),
-        sizes.count().name.suffix("_known"),
-        *((each * col("last_credits")).sum().alias(f"{kind}_credits") for kind, each in weights.items()),
-        *(each.sum().alias(f"{kind}_credits_known") for kind, each in weights.items()),
-        urls=pl.len(),
-    )
+    credits = {f"{kind}_credits": (each * col("last_credits")).sum() for kind, each in weights.items()}
+    credits |= {f"{kind}_credits_known": each.sum() for kind, each in weights.items()}
+    if not urls["last_credits"].count():
+        credits = dict.fromkeys(credits, pl.lit(0.0))
+    return urls.group_by(GROUP).agg(sizes.sum(), sizes.count().name.suffix("_known"), **credits, urls=pl.len())
 
 
 def of_failures(activity: pl.DataFrame) -> pl.DataFrame:

@@ -2,18 +2,22 @@
 
 import polars as pl
 
+from recrawl.tables import TIME, schema_of
 from recrawl.transforms import tuning
 from recrawl.transforms.history.urls import draw
+
+_FLIPS = schema_of({"host": pl.String, "since": TIME, "left_at": TIME, "first_at": TIME})
 
 
 def flips(urls: pl.LazyFrame, versions: pl.LazyFrame, share: float) -> pl.DataFrame:
     """The flips of a share of the URLs. Each came between `left_at` and `first_at`, after a stay from `since`."""
     col = pl.col
+    if not versions.select(col("flip").any()).collect().item():
+        return _FLIPS.to_frame()
     rows = versions.select("key", "first_at", "flip", since=col("first_at").shift(), left_at=col("last_at").shift())
     found = rows.filter("flip", col("key") == col("key").shift()).collect()
     found = found.filter(draw(found["key"].to_numpy(), -3) < share)
-    hosts = urls.select("key", "host")
-    return found.join((hosts if found.height else hosts.clear()).collect(), on="key").drop("key", "flip")
+    return found.join(urls.select("key", "host").collect(), on="key").select(_FLIPS.names())
 
 
 def hosts(flips: pl.DataFrame) -> pl.Series:

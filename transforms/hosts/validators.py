@@ -6,6 +6,7 @@ from typing import cast
 
 import polars as pl
 
+from recrawl.tables import looked_up
 from recrawl.transforms import tuning
 from recrawl.transforms.history.state import among
 from recrawl.transforms.hosts.activity import Activity
@@ -124,7 +125,7 @@ def rulings(activity: pl.DataFrame) -> pl.DataFrame:
 def with_date_trust(urls: pl.DataFrame, hosts: pl.DataFrame) -> pl.DataFrame:
     """Add how far the Last-Modified of each URL's host has moved with its changes, and only with them."""
     trusted = hosts.filter(pl.col("date_trust") > 0).select("host", "date_trust")
-    return urls.join(trusted, on="host", how="left", maintain_order="left")
+    return looked_up(urls, trusted, "host")
 
 
 def without_false_304s(

@@ -21,7 +21,7 @@ from recrawl.transforms.hosts.activity import Activity
 from recrawl.transforms.runs import Runs, as_before, pick
 from recrawl.transforms.schemas import AWAY, HINTS, INCIDENTS, LIFE, OUTCOME, RULINGS, STAND_INS, TRAITS, VERDICTS
 
-_UNREAD = ("shape", "logged_type", "etag", "last_modified", "fields")
+_LAST_FETCH = ("key", "host", "last_outcome", "last_fetched_at", "turned_at", "visited_at", "failures")
 
 
 class Verdicts(NamedTuple):
@@ -88,7 +88,7 @@ def find(
 
 
 def _compare(urls: int, unhashed: pl.Series, cycle: Cycle, scan: Scan) -> tuple[pl.DataFrame, ...]:
-    bad = scan("urls").drop(_UNREAD).filter(pl.col("turned_at").is_not_null()).collect()
+    bad = scan("urls").select(*_LAST_FETCH, "url", "visits", "answer", "moved_to").drop_nulls("turned_at").collect()
     signals = scan("recent_signals").select("key", "source", "present").collect()
     shown = stand_ins.searched(scan("versions").select("key", "content").collect(), urls)
     flips = sales.flips(scan("urls"), scan("versions"), tuning.SEARCHED_URLS / max(urls, 1))
@@ -96,11 +96,10 @@ def _compare(urls: int, unhashed: pl.Series, cycle: Cycle, scan: Scan) -> tuple[
 
 
 def _tally(repeated: pl.Series, unhashed: pl.Series, cycle: Cycle, scan: Scan) -> tuple[pl.DataFrame, pl.DataFrame]:
-    urls = missing_hashes.as_visits(
-        scan("urls").drop(_UNREAD).with_columns(named=True, render=False).collect(), unhashed
-    )
+    urls = scan("urls").select(*_LAST_FETCH, "answered_by", "led_to", "absent_content").collect()
+    urls = missing_hashes.as_visits(urls, unhashed)
     contents = stand_ins.weigh_contents(urls, scan("versions"), scan("recent_signals"), repeated, cycle)
-    return contents, health.tally(urls, cycle)
+    return contents, health.tally(urls, cycle, only=("good", "troubled", "away", "good_at"))
 
 
 def life(soft_404: pl.Expr) -> pl.Expr:

@@ -1,6 +1,7 @@
 """Time cut into cells, such as days or the hours of a day, and what the visits say of the pace of change in each."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -30,14 +31,19 @@ class Cells:
         """For each span, the values of the cells that it covers, or its share of them. `through` is their cumsum."""
         through = values.cumsum(axis=1) if through is None else through
         start, end = through.take(self.cell) - (1 - self.share) * values.take(self.cell)
-        return np.asarray(end - start + self.laps * through[:, -1].take(self.row)).clip(0)
+        end -= start
+        return np.asarray(end + self.laps * through[:, -1].take(self.row) if self._go_round else end).clip(0)
+
+    @cached_property
+    def _go_round(self) -> bool:
+        return bool(self.laps.any())
 
     def spread(self, weights: Floats) -> Floats:
         """For each cell, the weights of the spans that cover it, or its share of them."""
         size = self.shape[0] * self.shape[1]
         steps = sums(self.cell[0], weights, size) - sums(self.cell[1], weights, size)
         edges = sums(self.cell[1], weights * self.share[1], size) - sums(self.cell[0], weights * self.share[0], size)
-        laps = sums(self.row, weights * self.laps, self.shape[0])[:, None]
+        laps = sums(self.row, weights * self.laps, self.shape[0])[:, None] if self._go_round else 0
         return np.asarray((steps.reshape(self.shape).cumsum(axis=1) + edges.reshape(self.shape) + laps).clip(0))
 
     def support(self, rate: Floats, days: Floats) -> Floats:

@@ -91,6 +91,8 @@ def fit(
         return Clocks.plain(len(host))
     of_group, phase = _numbered(kept)[site], as_of.timestamp() / 86_400 % 1
     clock, cuts = of_group[group], int(np.clip(round(DAY / cycle), 1, 24))
+    # Spans of one clock touch the same few cells, which then stay in the processor's cache.
+    changed, quiet = (spans[np.argsort(clock[spans.url].astype(np.int16), kind="stable")] for spans in (changed, quiet))
     shares = hours.fit(changed, quiet, clock, kept.sum() + 1, rate, phase)
     changed, quiet = (hours.warped(spans, clock, shares, phase) for spans in (changed, quiet))
     days = _Days(changed, quiet, clock, len(shares), rate, cuts)
@@ -126,10 +128,10 @@ def _widths(cuts: int) -> Floats:
     return np.where(_days(cuts) < DAYS - 7, 1, 1 / cuts)
 
 
-def _cells(spans: Spans, clock: Ints, clocks: int, cuts: int) -> Cells:
-    times = (time.clip(-DAYS, -1e-9) for time in (spans.start, spans.end))
-    start, end = (time + DAYS + (cuts - 1) * (time + 7).clip(0) for time in times)
-    return Cells.of((clocks, DAYS + 7 * (cuts - 1)), clock[spans.url], start, end)
+def _cells(spans: Spans, clock: Ints, clocks: int, cuts: int, days: int = DAYS) -> Cells:
+    times = (time.clip(-days, -1e-9) for time in (spans.start, spans.end))
+    start, end = (time + days + (cuts - 1) * (time + 7).clip(0) for time in times)
+    return Cells.of((clocks, days + 7 * (cuts - 1)), clock[spans.url], start, end)
 
 
 def _busiest(pages: Floats | Ints, changes: Floats | Ints, min_changes: int) -> Flags:
@@ -145,14 +147,19 @@ def _numbered(chosen: Flags) -> Ints:
 
 
 class _Days:
-    """What the visits say of each cell on each of some clocks. URLs on clock 0 are left out."""
+    """What the visits say of each cell on each of some clocks. URLs on clock 0 are left out.
+
+    So are the weeks before the first visit, of which nothing is said.
+    """
 
     def __init__(self, changed: Spans, quiet: Spans, clock: Ints, clocks: int, rate: Floats, cuts: int) -> None:
         changed = changed[(clock[changed.url] > 0) & (changed.start > -DAYS)]
-        self.changed, self.rate = _cells(changed, clock, clocks, cuts), rate[changed.url]
-        self.widths, self.day = _widths(cuts), _days(cuts)
+        weeks = -min(changed.start.min(initial=0), quiet.start.min(initial=0)) // 7 + 1
+        days = 7 * int(np.clip(weeks, 2, tuning.CLOCK_WEEKS))
+        self.changed, self.rate = _cells(changed, clock, clocks, cuts, days), rate[changed.url]
+        self.widths, self.day = _widths(cuts)[DAYS - days :], _days(cuts)[DAYS - days :]
         self.damping = tuning.CLOCK_DAMPING * self.changed.spread(self.rate) * self.widths
-        exposure = _cells(quiet, clock, clocks, cuts).spread(rate[quiet.url] * (clock[quiet.url] > 0))
+        exposure = _cells(quiet, clock, clocks, cuts, days).spread(rate[quiet.url] * (clock[quiet.url] > 0))
         self.against = exposure * self.widths + self.damping
 
     def week(self, day_worth: float, doubt: float) -> Floats:
@@ -176,10 +183,11 @@ class _Days:
         return np.asarray(level + (week - level) * (1 - 6 / spread.clip(6)))
 
     def pace(self, usual: Floats) -> Floats:
-        pace, against = usual, self.against + tuning.PACE_DOUBT / usual
+        earlier, pace = np.hsplit(usual, [-len(self.day)])
+        against = self.against + tuning.PACE_DOUBT / pace
         for _ in range(STEPS):
             pace = (pace * self._support(pace) + tuning.PACE_DOUBT) / against
-        return pace
+        return np.hstack([earlier, pace])
 
     def _support(self, pace: Floats) -> Floats:
         """What the changes say for a faster pace. The likelihood peaks where this equals `against`."""

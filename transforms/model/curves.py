@@ -14,7 +14,8 @@ def keep_days(rate: Floats, cycle: timedelta) -> Floats:
 
 def one_or_more(hazard: Floats) -> Floats:
     """1 − e^(−H). `tanh` is as exact as `expm1` for a small H, and NumPy takes a third of the time over it."""
-    half = np.tanh(hazard * 0.5)
+    half = np.asarray(hazard * 0.5)
+    np.tanh(half, out=half)
     half /= 1 + half
     half += half
     return np.asarray(half)

@@ -31,7 +31,8 @@ class Dates:
 
 def variety(owner: Ints, dated: Floats, size: int) -> Floats:
     """For each host or source, the share of its pages that lack its commonest date, which may be a build's."""
-    known = ~np.isnan(dated)
+    if not (known := ~np.isnan(dated)).any():
+        return np.zeros(size)
     stamps = pl.DataFrame({"owner": owner[known], "hour": np.floor(dated[known] * 24)})
     counts = stamps.group_by("owner", "hour").len().group_by("owner").agg(most=pl.max("len"), pages=pl.sum("len"))
     return sums(counts["owner"].to_numpy(), 1 - ((counts["most"] - 1) / counts["pages"]).to_numpy(), size)

@@ -109,10 +109,13 @@ class Evidence:
         result = np.zeros((len(self.rates), len(counts)), dtype=np.float32)
         for number in range(counts.max(initial=0)):
             rows = first[: np.count_nonzero(counts > number)] + number
-            hazards = self.rates * silent_days[rows] + young[rows]
+            hazards = self.rates * silent_days[rows]
+            hazards += young[rows]
             if len(coverage.row):
                 hazards += moves.take(move[rows], axis=1)
-            result[:, : len(rows)] += np.log(one_or_more(hazards)) * visits.changed_weight[rows]
+            np.log(one_or_more(hazards), out=hazards)
+            hazards *= visits.changed_weight[rows]
+            result[:, : len(rows)] += hazards
         place = np.empty_like(busiest)
         place[busiest] = np.arange(len(busiest))
         return result.take(place, axis=1)

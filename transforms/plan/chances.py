@@ -6,12 +6,26 @@ last one, and for the rest of the copy's age by its chance once more. Waits then
 
 import polars as pl
 
+from recrawl.tables import looked_up
 from recrawl.transforms import tuning
 from recrawl.transforms.cycle import Cycle
 from recrawl.transforms.hosts.returns import Returns
 from recrawl.transforms.model.signals import LEFT, WORDS
 from recrawl.transforms.plan.scores import alive
-from recrawl.transforms.schemas import AWAY, FAILURE, GROUP
+from recrawl.transforms.schemas import AWAY, FAILURE, GROUP, YIELDS
+
+_TRIED = [
+    *GROUP,
+    "key",
+    "first_seen_at",
+    "fetches",
+    "visits",
+    "visited_at",
+    "failure",
+    "content",
+    "changes",
+    "moved_to",
+]
 
 
 def with_chance(urls: pl.DataFrame, returns: Returns, yields: pl.DataFrame, cycle: Cycle) -> pl.DataFrame:
@@ -20,18 +34,21 @@ def with_chance(urls: pl.DataFrame, returns: Returns, yields: pl.DataFrame, cycl
     `in_doubt` marks the copies that are as good as none, and `probe` the page that looks for its whole outage.
     """
     col = pl.col
-    urls = returns.with_peers(urls).join(yields, on=GROUP, how="left", maintain_order="left")
+    urls = looked_up(returns.with_peers(urls), yields, GROUP)
     dead, probe = ~alive(), col("key").eq_missing(col("outage_probe"))
 
     # A failure that the whole host has, or had, is counted once and not again for each page.
     over = col("excused") & (col("shown_at") > col("last_fetched_at"))
     shared = over | (col("failing_since") >= col("outage_since")) & (~dead | probe)
-    own = pl.max_horizontal(
-        returns.chance(col("failure"), col("failing_since"), col("last_fetched_at"), cycle), "peers_back"
-    )
+
+    def back(failure: pl.Expr, since: str, looked_at: str) -> pl.Expr:
+        asked = urls[since].count() and urls[looked_at].count()
+        return returns.chance(failure, col(since), col(looked_at), cycle) if asked else pl.lit(None, pl.Float64)
+
+    own = pl.max_horizontal(back(col("failure"), "failing_since", "last_fetched_at"), "peers_back")
     own = pl.when(col("failure").is_not_null(), ~shared.fill_null(False), ~col("listed_anew")).then(own)
-    left_out = returns.chance(pl.lit("removed", FAILURE), col("last_fetched_at"), col("dropped_at"), cycle)
-    reported = returns.chance(pl.lit("error", FAILURE), col("unreported_since"), col("unreported_at"), cycle)
+    left_out = back(pl.lit("removed", FAILURE), "last_fetched_at", "dropped_at")
+    reported = back(pl.lit("error", FAILURE), "unreported_since", "unreported_at")
     urls = urls.with_columns(
         probe=probe,
         back=pl.min_horizontal(own, left_out, 1.0) * col("outage_back").fill_null(1),
@@ -80,12 +97,14 @@ def yields(sample: pl.DataFrame) -> pl.DataFrame:
     """
     col = pl.col
     settled = (col("visits") > 0) | ~col("failure").is_in(["error", "throttled"])
-    tried = sample.filter(col("fetches") > 0, settled).sort("first_seen_at", "key")
+    tried = sample[_TRIED].filter(col("fetches") > 0, settled).sort("first_seen_at", "key")
     page = (col("visits") > 0) & (col("visited_at").is_not_null())
     # A page that has changed is no mere copy, whatever it shares its hash with.
     original = pl.struct("host", "content").is_first_distinct() | col("content").is_null() | (col("changes") > 0)
     leads_on = col("moved_to").is_not_null() & col("moved_to").is_first_distinct()
     tried = tried.select(*GROUP, p_page=page, p_novel=page & original | leads_on)
+    if tried["p_page"].all() and tried["p_novel"].all():
+        return YIELDS.to_frame()
     weight = 0.5 ** (pl.int_range(pl.len()).reverse() / tuning.GROUP_PEERS)
     shares = ((col("p_page", "p_novel") * weight).sum() + tuning.FIRST_PEERS) / (weight.sum() + tuning.FIRST_PEERS)
     return tried.group_by(GROUP).agg(shares.round(6)).filter(pl.min_horizontal("p_page", "p_novel") < 1)

@@ -1,12 +1,15 @@
 """The life cycle of a URL, and the reasons to leave one alone for now."""
 
+import numpy as np
 import polars as pl
 
 from recrawl.transforms.cycle import Cycle
 from recrawl.transforms.history.redirects import is_permanent
 from recrawl.transforms.hosts import dropouts, verdicts
 from recrawl.transforms.hosts.incidents import excused
+from recrawl.transforms.model.spans import rows_of
 from recrawl.transforms.plan.scores import alive
+from recrawl.transforms.runs import pick
 from recrawl.transforms.site.frontier import STARVED
 
 
@@ -33,11 +36,11 @@ def with_state(urls: pl.DataFrame, recent_signals: pl.DataFrame, incidents: pl.D
 
 def with_dates(urls: pl.DataFrame, versions: pl.DataFrame) -> pl.DataFrame:
     """Add `last_changed_at`, and for a page that is gone `gone_at`: when it first failed to show."""
-    col = pl.col
-    changes = versions.select("key", last_changed_at="first_at").filter(versions["changed"])
-    changes = changes.filter(col("key").ne_missing(col("key").shift(-1)))
+    changed = np.flatnonzero(versions["changed"].fill_null(False).to_numpy())
+    last = np.full(urls.height, -1, dtype=np.int32)
+    np.maximum.at(last, rows_of(versions["key"][changed], urls), changed.astype(np.int32))
     gone_at = pl.when(state="gone").then(pl.coalesce("turned_at", "stand_in_at", "last_fetched_at"))
-    return urls.join(changes, on="key", how="left", maintain_order="left").with_columns(gone_at=gone_at)
+    return urls.with_columns(last_changed_at=pick(versions["first_at"], last), gone_at=gone_at)
 
 
 def with_holds(urls: pl.DataFrame, versions: pl.DataFrame, starved: pl.Expr, cycle: Cycle) -> pl.DataFrame:

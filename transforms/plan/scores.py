@@ -1,6 +1,7 @@
 """Score every URL of a shard: priority = value × gain × host health / expected cost."""
 
 from datetime import timedelta
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -67,11 +68,13 @@ def by_objective(urls: pl.DataFrame) -> list[tuple[Objective, np.ndarray]]:
     return [(objective, (urls["objective"] == objective).to_numpy()) for objective in urls["objective"].unique().sort()]
 
 
+@cache
 def kept_fresh() -> pl.Expr:
     """The URLs that the budget is for, in the long run."""
     return wanted() & (pl.col("named") | pl.col("crawled")) & alive()
 
 
+@cache
 def alive() -> pl.Expr:
     return pl.col("state").is_in(["new", "live"])
 

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from recrawl.settings import Settings
+from recrawl.tables import looked_up
 from recrawl.transforms import tuning
 from recrawl.transforms.cycle import Cycle
 from recrawl.transforms.history.arms import IN_CONTROL
@@ -123,9 +124,9 @@ def _shares(settings: Settings) -> list[tuple[pl.Expr, float]]:
 
 def _urgent(demand: pl.DataFrame, per_cycle: float) -> float:
     """What must go to maximum ages now, so that the cycles to come can meet the rest."""
-    due = demand.drop_nulls("due_in").group_by("due_in").agg(pl.col("cost").sum()).sort("due_in")
-    if due.is_empty():
+    if not demand["due_in"].count():
         return 0.0
+    due = demand.drop_nulls("due_in").group_by("due_in").agg(pl.col("cost").sum()).sort("due_in")
     return max(float((np.cumsum(due["cost"].cast(pl.Float64)) / 1e6 - due["due_in"].to_numpy() * per_cycle).max()), 0)
 
 
@@ -172,12 +173,13 @@ class _Spending:
         rows = np.flatnonzero(wants & self.free)
         if not len(rows):
             return rows
-        limited = self.capped.any()
         most = int(limit / self.costs[queue.cost].min()) + 1 if math.isfinite(limit) else len(rows)
-        if not limited and most < len(rows):
-            rows = rows[order[rows] <= np.partition(order[rows], most)[most]]
+        if most < len(sure := rows[~self.capped[rows]]):
+            rows = rows[order[rows] <= np.partition(order[sure], most)[most]]
         rows = self._sorted(rows, order)
-        return self._within_caps(rows) if limited else rows
+        if (capped := self.capped[rows]).any():
+            capped[capped] = ~self._within_caps(rows[capped])
+        return np.asarray(rows[~capped])
 
     def _sorted(self, rows: np.ndarray, order: np.ndarray) -> np.ndarray:
         """URLs are slow to compare, so only those that are tied are."""
@@ -190,14 +192,10 @@ class _Spending:
         return rows
 
     def _within_caps(self, rows: np.ndarray) -> np.ndarray:
-        hosts = self.candidates.select("host", "cap")
-        line = hosts[rows].join(
-            hosts.filter(~self.free).group_by("host").len("used"), "host", "left", maintain_order="left"
-        )
+        hosts = self.candidates["host", "cap"]
+        line = looked_up(hosts[rows], hosts.filter(self.capped & ~self.free).group_by("host").len("used"), "host")
         room = pl.col("cap") - pl.col("used").fill_null(0)
-        return np.asarray(
-            rows[line.select((pl.int_range(pl.len()).over("host") < room).fill_null(True)).to_series().to_numpy()]
-        )
+        return line.select(pl.int_range(pl.len()).over("host") < room).to_series().to_numpy()
 
     def take(self, queue: Queue, allowance: float, *, for_new: float = math.inf, fill: bool = False) -> float:
         """Buy from the head of a queue, and return the cost. With `fill`, go on past pages that no longer fit."""

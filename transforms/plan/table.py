@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from functools import cache
 
 import polars as pl
 
@@ -65,6 +66,7 @@ def visits(sources: pl.DataFrame, chosen: pl.DataFrame, cycle: Cycle, budget: Bu
     return plan_id, pages.with_columns(rank=pl.int_range(1, pl.len() + 1, dtype=pl.Int64), plan_id=pl.lit(plan_id))
 
 
+@cache
 def _lane() -> pl.Expr:
     claim = pl.col("claim")
     return (
@@ -78,6 +80,7 @@ def _lane() -> pl.Expr:
     )
 
 
+@cache
 def _reason() -> pl.Expr:
     col = pl.col
     age = col("age_days")

@@ -9,6 +9,7 @@ import polars as pl
 
 from recrawl.transforms import tuning
 from recrawl.transforms.cycle import Cycle
+from recrawl.transforms.history.state import among
 from recrawl.transforms.history.urls import draw
 from recrawl.transforms.model.cells import Cells
 from recrawl.transforms.model.evidence import Evidence
@@ -73,21 +74,19 @@ def sample(scores: pl.DataFrame, facts: pl.DataFrame, shards: int, cycle: Cycle)
 
     A URL that several lists name is in the tier of each.
     """
-    col, stratum = pl.col, ("tiers", "arm")
-    pages = scores.filter(kept_fresh(), col("visits") > 0).select("key", "tier", "arm")
+    col, most = pl.col, max(tuning.HINDSIGHT_URLS // shards, tuning.ENOUGH)
+    pages = scores.select("key", "tier", "arm").filter(scores.select(kept_fresh() & (col("visits") > 0)).to_series())
     owners = facts.filter(col("active").fill_null(True), col("key").is_duplicated()).select("key", owner="tier")
     tiers = pages.join(owners, on="key").group_by("key").agg(tiers=pl.coalesce("owner", "tier").unique().sort())
     pages = pages.join(tiers, on="key", how="left", maintain_order="left")
     pages = pages.with_columns(
         col("tiers").fill_null(pl.concat_list("tier")), luck=pl.Series(draw(pages["key"].to_numpy(), -8))
     )
-    size = pl.len().over(stratum)
-    taken = pl.min_horizontal(size, max(tuning.HINDSIGHT_URLS // shards, tuning.ENOUGH))
-    pages = pages.with_columns(weight=size / taken).filter(col("luck").rank("ordinal").over(stratum) <= taken)
+    strata = pages.group_by("tiers", "arm")
+    pages = strata.agg(col("key").bottom_k_by("luck", most), weight=pl.len() / pl.len().clip(0, most)).explode("key")
     overdue = (cycle.since(col("visited_at") + col("max_age")) > 1).fill_null(False) & ~col("on_record")
-    return scores.join(pages.select("key", "tiers", "weight"), on="key", maintain_order="left").with_columns(
-        overdue=overdue
-    )
+    rows = scores.filter(among(pages["key"])).with_columns(overdue=overdue)
+    return rows.join(pages.select("key", "tiers", "weight"), on="key", maintain_order="left")
 
 
 def look_back(

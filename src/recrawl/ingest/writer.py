@@ -11,7 +11,7 @@ from recrawl.store.addresses import AddressBook
 from recrawl.store.home import Change
 from recrawl.store.parts import Part, write_part
 from recrawl.tables import null
-from recrawl.transforms.history.state import gathered, key_order
+from recrawl.transforms.history.state import key_order
 
 
 class Writer:
@@ -31,7 +31,7 @@ class Writer:
         if new.height:
             self.write("addresses", new)
         rows = rows.with_columns(null("url", pl.String()))
-        self._start(table, lambda: gathered(rows, order))
+        self._start(table, lambda: rows.rechunk()[order])
 
     def _start(self, table: str, rows: Callable[[], pl.DataFrame]) -> None:
         self._room.acquire()

@@ -1,7 +1,6 @@
 """Make a plan from a home: hand its files to the pipeline, and keep what comes back."""
 
 import io
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
@@ -12,7 +11,7 @@ import polars as pl
 
 from recrawl.budget import Budget, Unit, parse_target
 from recrawl.checks import Check
-from recrawl.runner import Runner
+from recrawl.runner import Runner, pool
 from recrawl.settings import Settings
 from recrawl.settings.planning import Policy
 from recrawl.sources.catalog import Known
@@ -135,21 +134,20 @@ def draft(home: Home, change: Change, request: Request, runner: Runner, settings
     ever = activity.between(parts, runner, last=cycle.as_of.date())
     fit, sample = pipeline.fit(shards, settings, cycle, recent, ever, verdicts.stored(parts), reads, sources)
     fit = replace(fit, sources=Takedown.of(parts).barring(accounts.without_leased(fit.sources, leased)))
-    weighted = pipeline.score_sample(sample, fit, settings, cycle, budget)
-    ledger, owed = partial(parts.scan, "ledger"), accounts.owed(home, known, cycle, budget)
-    afforded = pipeline.afford(lambda: weighted, fit, ledger, settings, cycle, budget, spent, owed)
-    pace = plan_files.terms(budget, afforded, settings.target)
-    prices = scores.clearing_prices(weighted, afforded.steady, settings.policy, cycle.length)
-    window = Window.of(cycle.as_of, parts.newest_fetch_at(cycle.as_of) or cycle.as_of)
-    past = pipeline.in_hindsight(fit, sample, cycle)
-    look_back = partial(pipeline.look_back, fit=past, cycle=cycle, window=window, shards=shards.count)
-    keep = partial(_keep, home.root, home.scratch, prices, settings, look_back)
-    made, kept = pipeline.plan(shards, fit, settings, cycle, afforded, keep, spent)
+    with pool(1) as aside:  # no plan depends on it, and it would leave the other cores idle
+        past = aside.submit(pipeline.in_hindsight, fit, sample, cycle)
+        weighted = pipeline.score_sample(sample, fit, settings, cycle, budget)
+        ledger, owed = partial(parts.scan, "ledger"), accounts.owed(home, known, cycle, budget)
+        afforded = pipeline.afford(lambda: weighted, fit, ledger, settings, cycle, budget, spent, owed)
+        prices = scores.clearing_prices(weighted, afforded.steady, settings.policy, cycle.length)
+        scratch = None if runner.can_keep(shards.count) else home.scratch
+        keep = partial(_keep, home.root, scratch, prices, settings, cycle, shards.count)
+        made, kept = pipeline.plan(shards, fit, settings, cycle, afforded, keep, spent)
 
     change.swap(change.parts.of(*RESULTS), [part for part, _ in kept])
-    levels = _add_hindsight(
-        change, parts, [each for _, some in kept for each in some], fit, window, budget.unit, settings
-    )
+    window = Window.of(cycle.as_of, parts.newest_fetch_at(cycle.as_of) or cycle.as_of)
+    pages = pipeline.look_back([sampled for _, sampled in kept], past.result(), cycle, window)
+    levels = _add_hindsight(change, parts, pages, fit, window, budget.unit, settings)
     change.add("sample", few := curve.thinned(weighted))
     change.add("chosen", made.visits)
     change.add("host_stats", stats.host_stats(fit.health.hosts, fit.model.best_hours(), made.visits))
@@ -159,17 +157,19 @@ def draft(home: Home, change: Change, request: Request, runner: Runner, settings
     found = [*_checks(fit, recent, parts, settings, cycle), *promises.broken(levels, fit.followup, settings, cycle)]
     summary = replace(summary, checks=[*found, *summary.checks], unfollowed=_unfollowed(parts, outline))
     doubt = {"curve_doubt": str(curve.pace_doubt(few, fit.model, cycle))}
-    change.manifest.last_plan = plan_files.metadata_of(summary) | pace | doubt
+    change.manifest.last_plan = (
+        plan_files.metadata_of(summary) | plan_files.terms(budget, afforded, settings.target) | doubt
+    )
     return Draft(made, summary, settings, cycle, followup.unheard(fit.followup, fit.reporting))
 
 
 def _add_hindsight(
-    change: Change, parts: Parts, shards: list[pl.DataFrame], fit: Fit, window: Window, unit: Unit, settings: Settings
+    change: Change, parts: Parts, pages: pl.DataFrame | None, fit: Fit, window: Window, unit: Unit, settings: Settings
 ) -> pl.DataFrame:
     """Gives the LEVELS."""
-    if not shards:
+    if pages is None:
         return LEVELS.to_frame()
-    pages, correction = pl.concat(shards), Correction.of(fit.followup)
+    correction = Correction.of(fit.followup)
     change.add("levels", levels := freshness.levels(pages, window, correction))
     if share := settings.pilot.control:
         since = terms.pilot_since(parts, window.as_of, share)
@@ -220,24 +220,25 @@ def _settle(home: Home, change: Change, drafted: Draft, out: Place | None, dry_r
 
 def _keep(
     root: Place,
-    scratch: Place,
+    scratch: Place | None,
     prices: dict[str, float],
     settings: Settings,
-    look_back: Callable[[Shard, pl.DataFrame], list[pl.DataFrame]],
+    cycle: Cycle,
+    shards: int,
     shard: Shard,
     scored: pl.DataFrame,
     offer: Offer,
-) -> tuple[Offer, tuple[Part, list[pl.DataFrame]]]:
+) -> tuple[Offer, tuple[Part, tuple[pl.DataFrame, Shard]]]:
+    """Write a shard's scores. Its candidates wait in `scratch`, where memory has no room for all shards'."""
     scored = scores.with_revisits(scored, prices, settings.policy, settings.cycle)
     kept = scored.select(*dict.fromkeys([*URL_STATS, *_FACTORS, *_DETAILS, *_ON_RECORD, *FACTORS])).cast(URL_STATS)
-    # A cluster may run a shard twice, and the second run must not write over what is being read.
-    path = scratch / f"offer-{uuid4().hex}.parquet"
-    offer.candidates().write_parquet(file := io.BytesIO(), compression="lz4", statistics=False)
-    save(path, file.getbuffer())
-    return offer._replace(candidates=partial(_set_aside, path)), (
-        write_part(root, "scores", kept),
-        look_back(shard, scored),
-    )
+    if scratch:
+        # A cluster may run a shard twice, and the second run must not write over what is being read.
+        path = scratch / f"offer-{uuid4().hex}.parquet"
+        offer.candidates().write_parquet(file := io.BytesIO(), compression="lz4", statistics=False)
+        save(path, file.getbuffer())
+        offer = offer._replace(candidates=partial(_set_aside, path))
+    return offer, (write_part(root, "scores", kept), pipeline.for_hindsight(shard, scored, cycle, shards))
 
 
 def _set_aside(path: Place) -> pl.DataFrame:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from recrawl.store.home import Change
 from recrawl.store.parts import Parts
-from recrawl.transforms.runs import places
+from recrawl.transforms.runs import is_among
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,7 @@ class AddressBook:
         """The book with the URLs of the fetches, and the ADDRESSES that are new to it. `order` sorts them by key."""
         asked = fetches["key"].to_numpy()[order]
         unknown = np.r_[True, asked[1:] != asked[:-1]]
-        if len(self.keys):
-            unknown &= self.keys[places(pl.Series(self.keys), pl.Series(asked))] != asked
+        unknown &= ~is_among(pl.Series(asked), pl.Series(self.keys))
         if not unknown.any():
             return self, fetches.clear()
         new = fetches.select("key", "url").rechunk()[order[unknown]]

@@ -13,7 +13,8 @@ import pyarrow.parquet as pq
 # A row group has at most about this many rows, so that a lookup of one URL reads little.
 ROW_GROUP_ROWS = 16_384
 _ROW_GROUP_BYTES = 4_000_000  # and about this size, where its rows are whole pages
-_DISTINCT = ("url", "fetch_url", "id", "content_hash", "summary_hash", "etag", "text", "diff", "reading")
+_HASHES = ("content_hash", "summary_hash", "etag")
+_DISTINCT = (*_HASHES, "url", "fetch_url", "id", "text", "diff", "reading")
 
 
 def write(rows: pl.DataFrame, to: Path, compact: bool, ordered_by: Collection[str]) -> None:
@@ -24,9 +25,10 @@ def write(rows: pl.DataFrame, to: Path, compact: bool, ordered_by: Collection[st
     # A column that is declared to have no nulls is written without a flag for each row.
     schema = pa.schema(field.with_nullable(rows[field.name].has_nulls()) for field in arrow.schema)
     arrow = pa.Table.from_arrays(arrow.columns, schema=schema)
-    distinct = [name for name in texts if name in _DISTINCT]
-    # With their lengths set apart, texts take half the time to compress.
-    encodings = dict.fromkeys(whole, "DELTA_BINARY_PACKED") | dict.fromkeys(distinct, "DELTA_LENGTH_BYTE_ARRAY")
+    # With their lengths set apart, hashes take half the time to compress.
+    encodings = dict.fromkeys(whole, "DELTA_BINARY_PACKED") | dict.fromkeys(
+        {*texts} & {*_HASHES}, "DELTA_LENGTH_BYTE_ARRAY"
+    )
     with pq.ParquetWriter(
         to,
         schema,

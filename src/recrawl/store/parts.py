@@ -190,7 +190,9 @@ class Parts:
         return pl.concat([own, self.as_stored("lent", keys, since)]) if self.of("lent") else own
 
     def state(self, keys: Keys) -> State:
-        return State(*(rows.rechunk() for rows in pl.collect_all(self.scan(table, keys) for table in STATE)))
+        # The streaming engine would cut a mapped table into pieces, and it would take a copy to join them.
+        tables = pl.collect_all((self.scan(table, keys) for table in STATE), engine="in-memory")
+        return State(*(rows.rechunk() for rows in tables))
 
     def rows(self, table: str, keys: pl.Series, since: datetime | None = None) -> pl.DataFrame:
         """Those of some URLs."""

@@ -13,6 +13,7 @@ _FLAGS = {
 DECIMAL_COMMA = r"^[-+]?(?:[0-9]+,(?:[0-9]{1,2}|[0-9]{4,})|(?:0|[0-9]{4,}),[0-9]+|[0-9]{1,3}(?:\.[0-9]{3})+,[0-9]+)$"
 _POINTS = r"^[-+]?[1-9][0-9]{0,2}(?:\.[0-9]{3})+$"
 _COMMAS = r"^[-+]?[1-9][0-9]{0,2}(?:,[0-9]{3})+(?:\.[0-9]+)?$"
+_LIST = r'^\[\s*(?:"(?:[^"\\]|\\.)*"\s*,?\s*)*\]$'
 EITHER = r"^[-+]?[1-9][0-9]{0,2},[0-9]{3}$"
 
 
@@ -50,8 +51,7 @@ def as_token(values: pl.Series) -> pl.Series:
 def as_header(values: pl.Series, most: int | None = 1) -> pl.Series:
     """Many libraries give a header as a list, with a value for each time that it was sent."""
     text = as_text(values)
-    listed = text.str.contains(r'^\[\s*(?:"(?:[^"\\]|\\.)*"\s*,?\s*)*\]$')
-    if not listed.any():
+    if not (text.str.starts_with("[").any() and (listed := text.str.contains(_LIST)).any()):
         return as_token(text)
     lists = text.set(~listed, None).str.json_decode(pl.List(pl.String))
     return as_token(lists.list.slice(0, most).list.join(", ").fill_null(text))
