@@ -1,6 +1,7 @@
-"""Time a warm `observe` plus `plan` on 10,000 URLs, as a replay calls them."""
+"""Time a warm `observe` plus `plan` on 1,000 URLs, or as many as are named, as a replay calls them."""
 
 import statistics
+import sys
 import time
 from datetime import timedelta
 
@@ -9,7 +10,8 @@ import polars as pl
 
 import recrawl
 
-URLS, BUDGET, WARM_UP_DAYS, DAYS = 10_000, 1_000, 30, 90
+URLS = int(sys.argv[1]) if sys.argv[1:] else 1_000
+BUDGET, WARM_UP_DAYS, DAYS = URLS // 10, 30, 90
 
 planner, seconds = recrawl.Planner(), []
 plan = None

@@ -5,6 +5,7 @@ Usage: python benchmarks/scale.py FOLDER [month] [history] [wide]
 The logs are kept in FOLDER for the next time. `history` and `wide` need about 35 GB there.
 """
 
+import compileall
 import os
 import shutil
 import subprocess
@@ -13,10 +14,12 @@ import time
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
-from statistics import median_high
+from statistics import median, median_high
 
 import duckdb
 import logs
+
+import recrawl
 
 MILLION = 1_000_000
 
@@ -24,14 +27,20 @@ MILLION = 1_000_000
 @dataclass(frozen=True, order=True)
 class Usage:
     seconds: float
+    cpu_seconds: float
     peak_gb: float
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(self.seconds + other.seconds, max(self.peak_gb, other.peak_gb))
+        return Usage(
+            self.seconds + other.seconds, self.cpu_seconds + other.cpu_seconds, max(self.peak_gb, other.peak_gb)
+        )
 
     def show(self, what: str, against: float | None = None, of: str = "the floor") -> "Usage":
         ratio = f"{self.seconds / against:6.2f} × {of}" if against else ""
-        print(f"{what:44}{self.seconds:7.2f} s {self.peak_gb:5.2f} GB {ratio}", flush=True)
+        print(
+            f"{what:44}{self.seconds:7.2f} s ({self.cpu_seconds:6.1f} of CPU) {self.peak_gb:5.2f} GB {ratio}",
+            flush=True,
+        )
         return self
 
 
@@ -40,7 +49,8 @@ def run(*args: object) -> Usage:
     measure = (
         "import resource, subprocess, sys, time; start = time.perf_counter();"
         "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
-        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024e-9)"
+        "used = resource.getrusage(resource.RUSAGE_CHILDREN);"
+        "print(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss * 1024e-9)"
     )
     command = [sys.executable, "-c", measure, sys.executable, "-m", "recrawl", *map(str, args)]
     result = subprocess.run(command, capture_output=True, text=True)
@@ -75,10 +85,22 @@ def night(home: Path, files: list[Path]) -> Usage:
 
 def month(folder: Path) -> None:
     files, home = logs.write(folder, MILLION, 33), new_home(folder)
-    least = floor(files[:30])
-    print(f"the floor: {least:.2f} s")
-    night(home, files[:30]).show("1,000,000 URLs × 30 days", least)
-    median_high(night(home, [file]) for file in files[30:]).show("the next night (median of 3)", least)
+    thin = logs.write(folder, MILLION, 33, planned=True)[30:]
+    floors, cold = [floor(files[:30])], night(home, files[:30])
+    shutil.rmtree(twin := folder / "twin", ignore_errors=True)
+    shutil.copytree(home, twin, symlinks=True)
+    os.sync()
+    # In turns, since a machine's speed drifts.
+    turns = [
+        (floor(files[:30]), night(home, [full]), night(twin, [some]))
+        for full, some in zip(files[30:], thin, strict=True)
+    ]
+    times, full_nights, thin_nights = zip(*turns, strict=True)
+    least = median(floors := [*floors, *times])
+    print(f"the floor: {least:.2f} s (from {min(floors):.2f} to {max(floors):.2f})")
+    cold.show("1,000,000 URLs × 30 days", least)
+    median_high(full_nights).show("the next night (median of 3)", least)
+    median_high(thin_nights).show("a tenth fetched, a tenth down (median of 3)", least)
     url = duckdb.read_parquet(str(files[0])).limit(1).fetchall()[0][0]
     run("explain", url, "--home", home).show("explain")
     for view in ("url_stats", "fetches"):
@@ -113,5 +135,7 @@ if __name__ == "__main__":
     if len(sys.argv) < 2:
         sys.exit(__doc__)
     Path(sys.argv[1]).mkdir(parents=True, exist_ok=True)
+    for package in ("", "transforms"):  # as an install does
+        compileall.compile_dir(Path(recrawl.__file__).parent / package, quiet=1)
     for name in sys.argv[2:] or ["month"]:
         {"month": month, "history": history, "wide": wide}[name](Path(sys.argv[1]))

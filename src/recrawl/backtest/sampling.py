@@ -14,7 +14,7 @@ from recrawl.transforms.history import pages
 from recrawl.transforms.history.fold import distinct_reads, up_to
 from recrawl.transforms.history.state import State
 
-MAX_CYCLES, MAX_FETCHES = 200, 5_000_000
+MAX_CYCLES, MAX_FETCHES = 365, 5_000_000
 
 
 @dataclass(frozen=True)

@@ -23,15 +23,15 @@ def write(rows: pl.DataFrame, to: Path, compact: bool, ordered_by: Collection[st
     texts, whole = (cs.expand_selector(rows, each) for each in (cs.string(), cs.integer() | cs.datetime()))
     arrow = rows.to_arrow(compat_level=pl.CompatLevel.newest())
     # A column that is declared to have no nulls is written without a flag for each row.
-    schema = pa.schema(field.with_nullable(rows[field.name].has_nulls()) for field in arrow.schema)
-    arrow = pa.Table.from_arrays(arrow.columns, schema=schema)
-    # With their lengths set apart, hashes take half the time to compress.
-    encodings = dict.fromkeys(whole, "DELTA_BINARY_PACKED") | dict.fromkeys(
-        {*texts} & {*_HASHES}, "DELTA_LENGTH_BYTE_ARRAY"
-    )
+    fields = [field.with_nullable(rows[field.name].has_nulls()) for field in arrow.schema]
+    # A sort leaves hashes strewn through memory. Gathered first, and with their lengths set apart, they are
+    # compressed in half the time.
+    hashes = {*texts} & {*_HASHES} if compact else set()
+    arrow = arrow.cast(pa.schema(each.with_type(pa.large_string()) if each.name in hashes else each for each in fields))
+    encodings = dict.fromkeys(whole, "DELTA_BINARY_PACKED") | dict.fromkeys(hashes, "DELTA_LENGTH_BYTE_ARRAY")
     with pq.ParquetWriter(
         to,
-        schema,
+        arrow.schema,
         data_page_size=2**17,  # stays in the cache while it is compressed
         compression={_path(each): "zstd" if compact and each.name not in whole else "none" for each in rows},
         column_encoding=encodings if compact else None,
