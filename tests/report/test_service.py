@@ -234,5 +234,5 @@ def test_a_plan_just_after_a_full_fetch_says_that_it_buys_next_to_nothing(tmp_pa
 
 
 def test_a_backtest_says_that_it_looks_only_at_the_last_cycles(tmp_path, cli):
-    home_with(tmp_path, 'cycle = "15min"').ingest(log([(0, when / 96) for when in range(400)], [np.array([0.5])]))
-    assert "only the last 200 cycles" in cli("backtest", ok=False).stderr
+    home_with(tmp_path, 'cycle = "15min"').ingest(log([(0, when / 96) for when in range(500)], [np.array([0.5])]))
+    assert "only the last 365 cycles" in cli("backtest", ok=False).stderr
