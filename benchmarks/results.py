@@ -1,4 +1,4 @@
-"""Score the planner, published policies and simple rules on change histories. docs/results.md has the method.
+"""Score recrawl and simple rules on change histories, a crawler's log and real HTML. docs/results.md has the method.
 
 With neither --histories nor --repository, this clones the pinned public repositories from GitHub.
 """
@@ -17,9 +17,12 @@ from replays.ablations import WITHOUT
 from replays.cases import DAYS, RECRAWL, SITE_DAYS, Case, Contest, cases_of
 from replays.git import Repository
 from replays.history import History, read_all
+from replays.judges import HTML, JUDGES, mistakes
 from replays.layouts import BuiltSite, FilePerPage, build, slug
-from replays.pinned import PINNED, are_pinned
+from replays.pinned import LOG, NEW_LOG, PINNED, PINNED_LOG, are_pinned
+from replays.pinned_crawls import CRAWLS
 from replays.store import Store, code_digest
+from replays.weekly import Crawl
 
 from recrawl.errors import RecrawlError, suggest
 
@@ -57,7 +60,10 @@ def histories_of(args: argparse.Namespace) -> list[History]:
         return read_all(args.histories)
     if args.repository:
         return [own_history(args)]
-    return [pin.history(name, args.cache) for name, pin in PINNED.items()]
+    asked = set(args.cases)
+    pins = {} if asked and asked <= {LOG, NEW_LOG, HTML} else PINNED
+    pins = pins | {LOG: PINNED_LOG} if not asked or asked & {LOG, NEW_LOG} else pins
+    return [pin.history(name, args.cache) for name, pin in pins.items()]
 
 
 def own_history(args: argparse.Namespace) -> History:
@@ -90,8 +96,21 @@ def play(case: Case, store: Store, without: list[str], rivals: bool) -> None:
         print(f"  {result['pages']} pages for {result['days']} days are too few to tell policies apart")
 
 
-def write(page: Path, cases: dict[str, Case], store: Store) -> None:
+def judge(crawl: Crawl, store: Store, rivals: bool) -> None:
+    results = store.results(crawl)
+    print(f"\n{crawl.name:30}missed   false", flush=True)
+    for name in JUDGES if rivals else [RECRAWL]:
+        if not (result := results.get(name)):
+            store.keep(crawl, name, result := mistakes(crawl, name))
+        print(f"  {name:28}{result['missed']:6,}{result['false']:8,}", flush=True)
+    print(f"  {'out of':28}{result['changed']:6,}{result['same']:8,}")
+
+
+def write(page: Path, cases: dict[str, Case], crawls: list[Crawl], store: Store) -> None:
     results = {}
+    for crawl in crawls:
+        if (kept := store.results(crawl, stale_too=True)).keys() >= JUDGES.keys():
+            results[crawl.name] = kept
     for name, case in cases.items():
         kept = store.results(case, stale_too=True)
         if kept.keys() >= set(case.policies):
@@ -110,8 +129,8 @@ def main(words: list[str] | None = None) -> None:
     code_digest()  # of the code that is loaded, whatever is edited during a long run
     histories, store = histories_of(args), Store(args.cache / "runs")
     cases = cases_of(histories)
-    for name in set(args.cases) - cases.keys():
-        raise RecrawlError(f"unknown case {name!r}: {suggest(name, list(cases))}")
+    for name in set(args.cases) - {*cases, HTML}:
+        raise RecrawlError(f"unknown case {name!r}: {suggest(name, [*cases, HTML])}")
     if args.write and not are_pinned(histories):
         raise RecrawlError(f"the tables of {args.write} are of the pinned histories, and these are others")
     if args.small:
@@ -119,9 +138,15 @@ def main(words: list[str] | None = None) -> None:
         size = {"pages_each": pages, "days": days, "shares": (percent / 100,)}
         cases = {name: replace(case, **size) for name, case in cases.items()}
     for name in args.cases or cases:
-        play(cases[name], store, args.without, not args.no_rivals)
+        if name in cases:
+            play(cases[name], store, args.without, not args.no_rivals)
+    crawls = []
+    if HTML in args.cases or not (args.cases or args.histories or args.repository or args.small or args.without):
+        for name, pin in CRAWLS.items():
+            crawls.append(pin.crawl(name, args.cache))
+            judge(crawls[-1], store, not args.no_rivals)
     if args.write:
-        write(args.write, cases, store)
+        write(args.write, cases, crawls, store)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """What is replayed, against whom, and how it is scored."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from statistics import geometric_mean
 from typing import Any
@@ -16,8 +16,18 @@ from recrawl.settings import Settings
 from recrawl.settings.planning import Objective
 from replays import simulated
 from replays.calibration import Watched
-from replays.history import History
-from replays.rivals import BackOff, ChoGarciaMolina, FreshDays, LambdaCrawl, MovedFirst, NewerFirst, SquareRoot
+from replays.history import SCHEMAS, History
+from replays.logged import SHORT_LOG, OnTheLog, with_failures
+from replays.rivals import (
+    BackOff,
+    ChoGarciaMolina,
+    FreshDays,
+    LambdaCrawl,
+    MovedFirst,
+    NewerFirst,
+    SquareRoot,
+    SquareRootBackOff,
+)
 from replays.worlds import recorded
 
 SHARES = (0.03, 0.1)  # a day's budget, as a share of what all pages cost
@@ -25,6 +35,7 @@ PAGES_EACH, DAYS, SITE_DAYS, SHOP_DAYS = 2_500, 183, 365, 120
 SHOPS = ("hk-groceries", "iceland-fuel", "scoop-extras")
 DOCUMENTS = ("peps", "release-feeds", "terms")
 RECRAWL = "recrawl"
+USUAL_GAPS = (10, 30, 90)  # the days between changes that a square-root rule expects of a new page
 
 # Each makes all the ways in which its rule can be held to a budget, of which the best counts.
 Rival = Callable[[World], list[Crawler]]
@@ -34,7 +45,7 @@ def _of_the_backtest(name: str) -> Rival:
     return lambda world: [make(world.pages.height, world.cycle) for make in VARIANTS[name]]
 
 
-BY_PRICE: dict[str, Rival] = {"square-root rule": lambda world: [SquareRoot(world, days) for days in (10, 30, 90)]}
+BY_PRICE: dict[str, Rival] = {"square-root rule": lambda world: [SquareRoot(world, days) for days in USUAL_GAPS]}
 BY_LOG: dict[str, Rival] = BY_PRICE | {
     "LambdaCrawl": lambda world: [LambdaCrawl(world)],
     "Cho and Garcia-Molina": lambda world: [ChoGarciaMolina(world)],
@@ -52,6 +63,11 @@ BY_LISTING: dict[str, Rival] = {
     **BY_PRICE,
 }
 BY_FAILURE: dict[str, Rival] = {"back-off": lambda world: [BackOff(world)], **BY_PRICE}
+BY_REAL_LOG: dict[str, Rival] = {
+    **BY_LOG,
+    **BY_FAILURE,
+    "square root and back-off": lambda world: [SquareRootBackOff(world, days) for days in USUAL_GAPS],
+}
 SITEMAPS = {"honest": ["honest"], "noisy": ["noisy"], "lying": ["build", "frozen"]}
 
 
@@ -72,11 +88,27 @@ class Case:
     def policies(self) -> list[str]:
         return [ROUND_ROBIN, *self.rivals, RECRAWL]
 
+    @property
+    def inputs(self) -> str:
+        """All but the code that a result depends on."""
+        parts = [repr((self.pages_each, self.days, self.shares))]
+        for history in self.histories:
+            parts.append(f"{history.start} {history.end}")
+            parts += (rows.write_csv() for name in SCHEMAS if (rows := getattr(history, name)) is not None)
+        return "".join(parts)
+
 
 def cases_of(histories: list[History]) -> dict[str, Case]:
-    """Those that the histories allow. A history with a sitemap is a site, and any other a trace."""
-    traces, sites = ([each for each in histories if (each.sitemap is None) == bare] for bare in (True, False))
+    """Those that the histories allow. A site has a sitemap, and a trace has neither that nor a log."""
+    sites = [each for each in histories if each.sitemap is not None]
+    traces = [each for each in histories if each.sitemap is None and each.log is None]
     cases = [Case(each.name, [each], BY_LOG) for each in traces]
+    for each in histories:
+        if each.log is not None:
+            short = replace(each, start=max(each.start, each.end - SHORT_LOG))
+            days, terms = (each.end - each.start).days, partial(with_failures, log=each.log)
+            cases.append(Case(each.name, [each], BY_REAL_LOG, days, terms))
+            cases.append(Case(f"{each.name}-new", [short], BY_REAL_LOG, days, terms))
     if sites:
         cases.append(Case("real", sites, BY_LASTMOD, SITE_DAYS))
     if len(traces) > 1:
@@ -130,6 +162,8 @@ class Contest:
         return self._scored(self._outcome(policy, budget) for budget in self.budgets)
 
     def _outcome(self, policy: str, budget: float) -> Outcome:
+        if policy == RECRAWL and (log := self.case.histories[0].log) is not None:
+            return self.trial.best([OnTheLog(self.trial, log)], budget, listens=True)
         if policy not in self.case.rivals:
             return self.trial.run("auto" if policy == RECRAWL else policy, budget)
         crawlers = self.case.rivals[policy](self.trial.world)

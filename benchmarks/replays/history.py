@@ -1,4 +1,12 @@
-"""When each page of a site appeared, changed and went. docs/results.md describes the folder that holds one."""
+"""When each page of a site appeared, changed and went.
+
+A history is a folder, and has its name. Times are in UTC, and `SCHEMAS` has each file's columns.
+
+- `about.json` has `window_start` and `window_end`, as ISO 8601 midnights, and `source_repo`, `commit` and `licence`.
+- `pages.parquet` has a row for each page, whose `gone_at` and `size_bytes` may be null.
+- `changes.parquet` has a row for each change.
+- `sitemap.parquet` and `log.parquet` are there if the site had a sitemap, or a crawler logged it.
+"""
 
 import json
 from dataclasses import dataclass
@@ -11,12 +19,17 @@ import polars as pl
 from recrawl.errors import RecrawlError
 from recrawl.tables import TIME, schema_of
 
+HEADERS = ("etag", "last_modified", "cache_control", "content_type", "retry_after", "age")
 SCHEMAS = {
     "pages": schema_of(
         {"url": pl.String, "page_type": pl.String, "born_at": TIME, "gone_at": TIME, "size_bytes": pl.Int64}
     ),
     "changes": schema_of({"url": pl.String, "changed_at": TIME}),
     "sitemap": schema_of({"url": pl.String, "at": TIME, "lastmod": pl.String, "present": pl.Boolean}),
+    "log": schema_of(
+        {"url": pl.String, "fetched_at": TIME, "status": pl.Int16}
+        | dict.fromkeys(("content_hash", "error", *HEADERS), pl.String)
+    ),
 }
 
 
@@ -29,6 +42,7 @@ class History:
     pages: pl.DataFrame
     changes: pl.DataFrame
     sitemap: pl.DataFrame | None = None  # a row for each time that a page's entry differed from its last
+    log: pl.DataFrame | None = None  # a real crawler's fetch of each page on each day
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -38,7 +52,7 @@ class History:
             tables = {
                 name: pl.read_parquet(folder / f"{name}.parquet", columns=schema.names(), glob=False).cast(schema)
                 for name, schema in SCHEMAS.items()
-                if name != "sitemap" or (folder / "sitemap.parquet").exists()
+                if name in ("pages", "changes") or (folder / f"{name}.parquet").exists()
             }
         except (OSError, ValueError, TypeError, KeyError, pl.exceptions.PolarsError) as error:
             raise RecrawlError(f"{folder} is not a history: {error!r}") from error

@@ -1,6 +1,8 @@
 """The public repositories that docs/results.md is measured on. None of their data is kept in this one."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,6 +12,18 @@ from typing import Any
 from replays.git import Repository
 from replays.history import History
 from replays.layouts import BuiltSite, FilePerPage, Layout, Page, RecordPerPage, build, slug
+from replays.logged import CrawlerLog
+
+
+@contextmanager
+def opened(repository: str, commit: str, cache: Path) -> Iterator[Repository]:
+    """The clone that the user has put in the cache, or else a new one, which is not kept."""
+    if (ready := cache / "clones" / repository).is_dir():
+        yield Repository(ready)
+        return
+    print(f"Cloning {repository}", flush=True)
+    with TemporaryDirectory() as scratch:
+        yield Repository.clone(f"https://github.com/{repository}.git", commit, Path(scratch))
 
 
 @dataclass(frozen=True)
@@ -18,7 +32,7 @@ class Pin:
     commit: str
     licence: str
     holds: str
-    layout: Layout
+    layout: Layout | CrawlerLog
     end: str = "2026-08-20"
     days: int = 365
 
@@ -31,10 +45,12 @@ class Pin:
             kept = History.read(folder)
             if (kept.about, kept.end, (kept.end - kept.start).days) == (about, end, self.days):
                 return kept
-        print(f"Cloning {self.repository}", flush=True)
-        with TemporaryDirectory() as scratch:
-            clone = Repository.clone(f"https://github.com/{self.repository}.git", self.commit, Path(scratch))
-            replace(build(name, clone, self.layout, self.commit, self.days, end), about=about).write(folder)
+        with opened(self.repository, self.commit, cache) as clone:
+            if isinstance(self.layout, CrawlerLog):
+                history = self.layout.history(name, clone, self.commit, self.days, end)
+            else:
+                history = build(name, clone, self.layout, self.commit, self.days, end)
+        replace(history, about=about).write(folder)
         return History.read(folder)
 
 
@@ -145,8 +161,20 @@ PINNED = {
         end="2022-01-01",
     ),
 }
+LOG, NEW_LOG = "councils", "councils-new"
+PINNED_LOG = Pin(
+    "digital-land/developer-contributions-collection",
+    "765431f628b049a206704a68bd368bbd63a3dd3e",
+    "Crown copyright, Open Government Licence 3.0",
+    "a crawler's daily log",
+    CrawlerLog("collection/log"),
+    end="2024-03-02",
+    days=1073,
+)
 
 
 def are_pinned(histories: list[History]) -> bool:
-    commits = [(history.name, history.about.get("commit")) for history in histories]
-    return sorted(commits) == sorted((name, pin.commit) for name, pin in PINNED.items())
+    """The log has cases of its own, so it and the rest may each be there or not."""
+    commits = {history.name: history.about.get("commit") for history in histories}
+    log = commits.pop(LOG, PINNED_LOG.commit)
+    return log == PINNED_LOG.commit and commits in ({}, {name: pin.commit for name, pin in PINNED.items()})

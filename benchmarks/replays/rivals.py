@@ -20,7 +20,11 @@ class BackOff(RoundRobin):
 
     def learn(self, answers: Answers) -> None:
         super().learn(answers)
-        self.wait[answers.pages] = np.where(answers.version == FAILED, (2 * self.wait[answers.pages]).clip(max=16), 1)
+        _back_off(self.wait, answers)
+
+
+def _back_off(wait: Floats, answers: Answers) -> None:
+    wait[answers.pages] = np.where(answers.version == FAILED, (2 * wait[answers.pages]).clip(max=16), 1)
 
 
 class Ranked(RoundRobin):
@@ -142,6 +146,17 @@ class SquareRoot(Counting):
     def worth(self, pages: Ints, age: Floats, budget: float) -> Floats:
         rate = (self.changes[pages] + 0.5) / (self.days[pages] + self.usual_gap / 2)
         return age * np.sqrt(rate / self.price[pages])
+
+
+class SquareRootBackOff(SquareRoot):
+    """The square-root rule, with the waits of `BackOff`."""
+
+    def learn(self, answers: Answers) -> None:
+        super().learn(answers)
+        _back_off(self.wait, answers)
+
+    def worth(self, pages: Ints, age: Floats, budget: float) -> Floats:
+        return super().worth(pages, age, budget) / self.wait[pages]
 
 
 class MovedFirst(WhenMoved):

@@ -4,18 +4,21 @@ import hashlib
 import json
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import recrawl
 from recrawl import sql, transforms
-from replays.cases import Case
-from replays.history import SCHEMAS
 
 Result = dict[str, Any]
 
 
+class Case(Protocol):
+    name: str
+    inputs: str
+
+
 class Store:
-    """A run is current while its histories and all the code that made it are as they were."""
+    """A run is current while its inputs and all the code that made it are as they were."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -33,11 +36,7 @@ class Store:
         draft.replace(path)
 
     def _path(self, case: Case) -> Path:
-        digest = hashlib.sha256(repr((case.pages_each, case.days, case.shares)).encode())
-        for history in case.histories:
-            tables = (rows.write_csv() for name in SCHEMAS if (rows := getattr(history, name)) is not None)
-            digest.update("".join([f"{history.start} {history.end}", *tables]).encode())
-        return self.folder / f"{case.name}-{digest.hexdigest()[:12]}.json"
+        return self.folder / f"{case.name}-{hashlib.sha256(case.inputs.encode()).hexdigest()[:12]}.json"
 
 
 @cache

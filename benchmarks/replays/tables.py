@@ -7,8 +7,10 @@ from statistics import fmean, geometric_mean
 
 from recrawl.backtest.rules import ROUND_ROBIN
 from replays.cases import BY_FAILURE, BY_LASTMOD, BY_LOG, BY_PRICE, RECRAWL, SHARES, SITEMAPS
+from replays.judges import JUDGES
 from replays.layouts import BuiltSite
-from replays.pinned import PINNED
+from replays.pinned import LOG, NEW_LOG, PINNED, PINNED_LOG
+from replays.pinned_crawls import ARCHIVES, CRAWLS, MANUALS
 from replays.store import Result
 
 Results = dict[str, dict[str, Result]]  # by case and policy
@@ -72,16 +74,34 @@ def _calibration(results: Results) -> Rows:
         yield [f"{share:.0%}", f"{fmean(map(abs, errors)):.3f}", f"{max(map(abs, errors)):.3f}"]
 
 
+def _html(results: Results) -> Rows:
+    groups = {"legal pages": ARCHIVES, "manuals": MANUALS, "all": CRAWLS}
+
+    def totals(judge: str, missed: str, false: str) -> list[str]:
+        found = ([results[f"html-{name}"][judge] for name in group] for group in groups.values())
+        return [f"{sum(each[count] for each in crawls):,}" for crawls in found for count in (missed, false)]
+
+    yield ["judge", *(f"{group}: {count}" for group in groups for count in ("missed", "false"))]
+    for judge in JUDGES:
+        yield [judge, *totals(judge, "missed", "false")]
+    yield ["out of", *totals(RECRAWL, "changed", "same")]
+
+
 def _credits(results: Results) -> Rows:
-    yield ["history", "holds", "repository and commit", "licence"]
-    for name, pin in PINNED.items():
-        link = f"[{pin.repository}](https://github.com/{pin.repository}/tree/{pin.commit})"
-        yield [name, pin.holds, link, pin.licence]
+    def link(name: str, repository: str, commit: str) -> str:
+        return f"[{name}](https://github.com/{repository}/tree/{commit})"
+
+    yield ["data", "holds", "repository and commit", "licence"]
+    for name, pin in (PINNED | {LOG: PINNED_LOG} | ARCHIVES).items():
+        selectors = f", {link('selectors', *pin.pages)}" if name in ARCHIVES else ""
+        yield [name, pin.holds, link(pin.repository, pin.repository, pin.commit) + selectors, pin.licence]
 
 
 TABLES: dict[str, Callable[[Results], Rows]] = {
     "mix": partial(_by_policy, scores={"mix": "score", "changes": "score for changes"}),
     "real": partial(_by_policy, scores={"real": "score"}),
+    "log": partial(_by_policy, scores={LOG: "score", NEW_LOG: "score as a new crawl"}),
+    "html": _html,
     "alone": _alone,
     "sitemaps": partial(_by_case, cases=list(SITEMAPS), policies=[RECRAWL, *BY_LASTMOD]),
     "bills": partial(_by_case, cases=["credits", "bytes", "listings"], policies=[RECRAWL, *BY_PRICE, "read in turn"]),

@@ -14,8 +14,10 @@ from replays import simulated, store, tables
 from replays.ablations import WITHOUT
 from replays.cases import RECRAWL, Contest, cases_of
 from replays.history import SCHEMAS, History
+from replays.judges import JUDGES
 from replays.layouts import BuiltSite
-from replays.pinned import PINNED
+from replays.pinned import LOG, NEW_LOG, PINNED
+from replays.pinned_crawls import CRAWLS
 from replays.rivals import ChoGarciaMolina, LambdaCrawl, MovedFirst, NewerFirst
 from replays.worlds import DAY, recorded
 from repositories import START, Repo
@@ -157,6 +159,9 @@ def test_the_page_has_every_table_and_is_rewritten_only_there():
     ]
     result = {"score": 7.0, "freshness": [0.5, 0.75], "pages": 1, "decile_errors": [[0.1, -0.3]] * 2}
     found = {name: dict.fromkeys(case.policies, result) for name, case in cases_of(histories).items()}
+    counts = {"missed": 1, "false": 200, "changed": 3, "same": 400}
+    found |= {f"html-{name}": dict.fromkeys(JUDGES, counts) for name in CRAWLS}
+    found |= dict.fromkeys([LOG, NEW_LOG], found["mix"])
     page = PAGE.read_text(encoding="utf-8")
     assert tables.rewritten(page, {}) == (
         page,
@@ -165,6 +170,7 @@ def test_the_page_has_every_table_and_is_rewritten_only_there():
     new, left = tables.rewritten(page, found)
     assert not left and set(re.findall(r"table: (\w+)", new)) == set(tables.TABLES)
     assert "| recrawl | 50.0% | 75.0% | **7.00** |\n" in new and "| 3% | 0.200 | 0.300 |\n" in new
+    assert "| recrawl | 3 | 600 | 3 | 600 | 6 | 1,200 |\n" in new
     assert re.sub(r"(?m)^\|.*\n", "", new) == re.sub(r"(?m)^\|.*\n", "", page)
 
 
