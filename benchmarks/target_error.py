@@ -1,6 +1,6 @@
 """How near a `target` is held on recorded histories: `python benchmarks/target_error.py FOLDER`.
 
-FOLDER holds histories, as replays/history.py describes. Each is crawled daily for two weeks, and by plan for twelve more
+FOLDER holds histories, as in replays/history.py. Each is crawled daily for two weeks, and by plan for twelve more
 with no cap on the spend. The targets are what round robin reaches on 3% and 10% of the pages a day, so that each is
 within reach and takes some work. The truth is from the recorded times of change.
 """

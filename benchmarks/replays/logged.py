@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -31,7 +31,7 @@ class CrawlerLog:
 
     def history(self, name: str, repository: Repository, commit: str, days: int, end: datetime) -> History:
         start = end - timedelta(days=days)
-        log, col = _without_twins(self._read(repository, commit, start, end)), pl.col
+        log, col = self._read(repository, commit, start, end), pl.col
         if log.is_empty():
             raise RecrawlError(f"{name} has no fetches between {start:%Y-%m-%d} and {end:%Y-%m-%d}")
         pages = log.group_by("url", maintain_order=True).agg(born_at=DAY.min(), gone_at=DAY.max() + timedelta(days=1))
@@ -60,17 +60,6 @@ def _row(data: bytes) -> list[str | None]:
     headers = {name.lower().replace("-", "_"): value for name, value in entry.get("response-headers", {}).items()}
     keys = ("endpoint-url", "entry-date", "status", "resource", "exception")
     return [*(entry.get(key) or None for key in keys), *map(headers.get, HEADERS)]
-
-
-def _without_twins(log: pl.DataFrame) -> pl.DataFrame:
-    """URLs that differ only in their scheme or `www.`, and showed the same contents, are one page.
-
-    recrawl finds that out and fetches one of them, so a replay would count the other as stale.
-    """
-    shown = log.filter(SHOWN).group_by("url").agg(pl.col("content_hash").unique().sort().str.join(), days=pl.len())
-    page = pl.struct(pl.col("url").str.replace(r"^https?://(www\.)?", ""), "content_hash")
-    twins = shown.sort("days", "url", descending=True).filter(~page.is_first_distinct())
-    return log.join(twins, on="url", how="anti", maintain_order="left")
 
 
 class LoggedWorld(World):
@@ -103,7 +92,8 @@ class OnTheLog(Planned):
         self.log, self.cycle = _placed(log, trial.world), -1
 
     def hear(self, news: News) -> None:
-        super().hear(news)
+        # The score counts every URL. Without an id, the planner would fetch only one of www.a/x and a/x.
+        super().hear(replace(news, facts=news.facts.with_columns(id="url")))
         self.cycle += 1
 
     def learn(self, answers: Answers) -> None:

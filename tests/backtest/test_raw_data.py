@@ -41,7 +41,7 @@ def log_pin(cache, answers, days):
             elif answer == "Timeout":
                 entry["exception"] = answer
             else:
-                entry |= {"status": "200", "resource": url[-4:] + answer, "response-headers": {"ETag": answer}}
+                entry |= {"status": "200", "resource": f"{number}{answer}", "response-headers": {"ETag": answer}}
             if answer:
                 files[f"log/{date(day)}/{number}.json"] = json.dumps(entry)
     repo.commit(days, files)
@@ -52,7 +52,6 @@ def test_a_logs_world_fails_and_changes_where_the_log_did(tmp_path):
     answers = {
         "https://a.example/edited": ["a", "a", "a", 404, "Timeout", 200, "b", "b", "b", "after the end"],
         "https://a.example/retired": [None, "a", "a", "a", "a"],
-        "http://www.a.example/edited": ["a", "a", 500, 404, "Timeout", 200, "b", "b", "b"],
         "a.example/no-scheme": ["Timeout"] * 9,
     }
     history = log_pin(tmp_path, answers, 9).history(LOG, tmp_path)
