@@ -1,15 +1,19 @@
 """The coordinator's share of a night on a cluster, and the bytes that the night moves, with a home in a bucket.
 
-Usage: python benchmarks/cluster.py FOLDER [URLS] [DAYS]
+Usage: python benchmarks/cluster.py FOLDER [URLS] [DAYS] [WORKERS]
 
-It needs `minio`, which it starts on loopback. What a cluster would hand to workers is run here, one piece at a time,
-and timed apart from the rest. So the share does not depend on this machine's cores, and leaves out Dask's own work.
+It needs `minio`, which it starts on loopback. Each worker is a process with a cache of its own, and is given the works
+that the flow would give it. They run one at a time, and are timed apart from the rest. So the share does not depend on
+this machine's cores, and leaves out Dask's own work. With no workers, one process does it all.
 """
 
 import sys
 import time
-from collections import Counter
+from collections import Counter, defaultdict
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from datetime import timedelta
+from multiprocessing import get_context
 from pathlib import Path
 
 import logs
@@ -21,33 +25,66 @@ from buckets import Proxy, new_bucket, reaching
 
 from recrawl.ingest.inputs import ingest
 from recrawl.report.page import write_report
-from recrawl.runner import Runner
+from recrawl.runner import Runner, placed
 from recrawl.steps.plan import Request, make_plan
-from recrawl.storage.places import listing
+from recrawl.storage.cache import cache_for
+from recrawl.storage.places import Place, listing
 from recrawl.store.home import Home
 from recrawl.store.tables import FOLDED, RECORD, RESULTS
 
 FILES_A_DAY = 4
+_held = []
+
+
+def new_cache(root: Place, room_bytes: int) -> None:
+    """A night starts with an empty one."""
+    _held.clear()
+    _held.append(cache_for(root, room_bytes))
+
+
+def timed(work):
+    start = time.process_time()
+    return work(), time.process_time() - start
 
 
 class Timed(Runner):
-    has_workers = True
+    """Notes the CPU time and the bytes of each pass."""
 
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, workers: list[ProcessPoolExecutor], proxy: Proxy) -> None:
         super().__init__(home.settings.compute)
-        self.seconds: Counter[str] = Counter()
+        self.workers, self.proxy, self.has_workers = workers, proxy, bool(workers)
+        self.seconds, self.waited = Counter[str](), 0.0
+        self.moved: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self.requests = 0
 
     def can_keep(self, shards):
-        return False
+        return not self.workers and super().can_keep(shards)
 
     def over(self, name, works, noun):
+        self.note_traffic("coordinator")
         start = time.process_time()
-        results = [work() for work in works]
-        self.seconds[name] += time.process_time() - start
-        return results
+        if self.workers:
+            workers = placed(len(works), dict.fromkeys(self.workers, 1))
+            done = [worker.submit(timed, work).result() for worker, work in zip(workers, works, strict=True)]
+        else:
+            done = [timed(work) for work in works]
+        self.waited += time.process_time() - start
+        self.seconds[name] += sum(seconds for _, seconds in done)
+        self.note_traffic(name)
+        return [result for result, _ in done]
+
+    def note_traffic(self, name: str) -> None:
+        while self.proxy.traffic:
+            kind, path, size = self.proxy.traffic.pop()
+            self.moved[name][f"{kind} {path.partition('?')[0].split('/')[-2]}"] += size
+            self.requests += 1
+
+    def own_seconds(self) -> float:
+        """The proxy is a thread of this process, and its time during a pass is left out."""
+        return time.process_time() - self.waited
 
 
-def night(home: Home, files: list[Path], proxy: Proxy) -> None:
+def night(home: Home, files: list[Path], workers: list[ProcessPoolExecutor], proxy: Proxy) -> None:
     new_bytes = 0
     for file in files:
         rows = pl.read_parquet(file)
@@ -56,15 +93,18 @@ def night(home: Home, files: list[Path], proxy: Proxy) -> None:
             (home.root / f"logs/{file.stem}-{number}.parquet").write_bytes(draft)
             new_bytes += draft.stat().st_size
     proxy.traffic.clear()
-    # The proxy is a thread of this process, but does little beside the rest.
-    runner, start = Timed(home), time.process_time()
+    runner = Timed(home, workers, proxy)
+    for worker in workers:
+        worker.submit(new_cache, home.root, home.settings.compute.cache_bytes).result()
+    start = runner.own_seconds()
     with home.lock():
         ingest(home, ["logs"], runner=runner, nightly=True)
         make_plan(home, Request(10_000, logs.START + timedelta(days=int(files[-1].stem) + 1)), runner)
-        own = time.process_time() - start - runner.seconds.total()
-        write_report(home)
-    whole, traffic = time.process_time() - start, list(proxy.traffic)
-    report = whole - own - runner.seconds.total()
+        own = runner.own_seconds() - start
+        write_report(home, runner=runner)
+    report = runner.own_seconds() - start - own
+    whole = own + report + runner.seconds.total()
+    runner.note_traffic("coordinator")
     shares = ", ".join(f"{name} {seconds / whole:.0%}" for name, seconds in runner.seconds.items())
     print(f"  {whole:.1f} s of CPU, in {home.manifest.shards} shards. Workers: {shares}")
     print(f"  coordinator: {own / whole:.0%}, and the report {report / whole:.0%}")
@@ -73,23 +113,23 @@ def night(home: Home, files: list[Path], proxy: Proxy) -> None:
     state, results, record = (
         sum(sizes[parts.path(part)].st_size for part in parts.of(*of)) for of in (FOLDED, RESULTS, RECORD)
     )
-    moved = Counter[str]()
-    for kind, path, size in traffic:
-        moved[f"{kind} {'/'.join(path.partition('?')[0].split('/')[2:-1])}"] += size
     held = {"new logs": new_bytes, "state": state, "results": results, "record": record}
     print("  " + ", ".join(f"{what} {size / 1e6:.0f} MB" for what, size in held.items()))
-    print(f"  moved {moved.total() / 1e6:.1f} MB in {len(traffic)} requests:", end=" ")
-    print(", ".join(f"{what} {size / 1e6:.1f}" for what, size in moved.most_common(8)), flush=True)
+    print(f"  moved {sum(map(Counter.total, runner.moved.values())) / 1e6:.0f} MB in {runner.requests} requests")
+    for name, moved in runner.moved.items():
+        most = ", ".join(f"{what} {size / 1e6:.1f}" for what, size in moved.most_common(6) if size >= 100_000)
+        print(f"    {name:14}{moved.total() / 1e6:6.1f}  {most}", flush=True)
 
 
-def main(folder: Path, urls: int = 1_000_000, days: int = 10) -> None:
+def main(folder: Path, urls: int = 1_000_000, days: int = 10, workers: int = 4) -> None:
     files = logs.write(folder, urls, days + 1)
-    with Proxy() as proxy, reaching(proxy.server_port):
+    with Proxy() as proxy, reaching(proxy.server_port), ExitStack() as started:
+        pools = [started.enter_context(ProcessPoolExecutor(1, get_context("spawn"))) for _ in range(workers)]
         home = Home.open(new_bucket(), create=True)
         print(f"{urls:,} URLs × {days} days")
-        night(home, files[:days], proxy)
+        night(home, files[:days], pools, proxy)
         print("the next night")
-        night(home, files[days:], proxy)
+        night(home, files[days:], pools, proxy)
 
 
 if __name__ == "__main__":

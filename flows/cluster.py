@@ -2,19 +2,24 @@
 
 import logging
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
-from distributed import Client, KilledWorker
+import dask
+from distributed import Client, Future, KilledWorker
 from distributed.comm.core import CommClosedError
+from prefect import Task
 from prefect.settings import get_current_settings
 from prefect_dask.task_runners import DaskTaskRunner
 
 from recrawl.errors import RecrawlError, TransientError
-from recrawl.runner import threads
+from recrawl.runner import placed, threads
+from recrawl.storage.cache import cache_for
 from recrawl.storage.places import Place
 from recrawl.store.home import Home
 
@@ -29,12 +34,18 @@ class Cluster:
         self._root, self._compute = home.root, home.settings.compute
         self._connection = ExitStack()
         self._runner: DaskTaskRunner | None = None
+        self._caches: dict[str, Future[Any]] = {}
 
     @contextmanager
-    def workers(self) -> Iterator[DaskTaskRunner]:
+    def submitted(self, task: Task[..., Any], parameters: Sequence[dict[str, Any]]) -> Iterator[list[Any]]:
+        """The futures of a task's runs. Each goes to its own worker, unless that is lost or another falls idle."""
         try:
-            self._runner = self._runner or self._connect()
-            yield self._runner
+            runner = self._runner = self._runner or self._connect()
+            futures = []
+            for each, worker in zip(parameters, placed(len(parameters), self._workers(runner.client)), strict=True):
+                with dask.annotate(workers=worker, allow_other_workers=True):
+                    futures.append(runner.submit(task, each))
+            yield futures
         except (KilledWorker, CommClosedError, CancelledError) as error:
             self.close()
             raise TransientError(f"the Dask cluster {self._compute.dask} failed: {error}") from None
@@ -42,8 +53,19 @@ class Cluster:
             self.close()  # which calls off the shards that are still waiting
             raise
 
+    def _workers(self, client: Client) -> dict[str | None, int]:
+        """Their threads. Each is given a cache, which Dask lets go when this client does, or when it is killed."""
+        workers = dict(sorted(client.nthreads().items()))
+        start = partial(client.submit, cache_for, self._root, self._compute.cache_bytes, pure=False)
+        self._caches = {worker: self._caches.get(worker) or start(workers=worker) for worker in workers}
+        return workers or {None: 1}  # an adaptive cluster may have shrunk to none
+
+    def drop_caches(self) -> None:
+        self._caches = {}
+
     def close(self) -> None:
         self._runner = None
+        self.drop_caches()
         self._connection.close()
 
     def _connect(self) -> DaskTaskRunner:

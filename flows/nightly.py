@@ -88,7 +88,7 @@ def nightly(
                     if not _fetch(opened, opened.latest_plan, allow_private, runner):
                         break
             runner.stage("lock", lock)
-        announce([f"Wrote {runner.stage('report', write_report, opened)}"])
+        announce([f"Wrote {runner.stage('report', write_report, opened, runner=runner)}"])
         if summary.published:
             check_log.enforce(opened)
     return plan if isinstance(plan, Path) else str(plan)
@@ -129,6 +129,7 @@ def _fetch(home: Home, plan: Place, allow_private: bool, runner: TaskRunner) -> 
     def tell(so_far: Fetched) -> None:
         runner.tell(f"fetch: {so_far.outcomes.total():,} of {so_far.planned:,} visits")
 
+    runner.drop_caches()
     fetched = runner.stage("fetch", fetch_plan, home, plan, allow_private=allow_private, on_progress=tell)
     announce(fetched.lines(), fetched.warnings)
     return bool(fetched.outcomes)

@@ -78,11 +78,18 @@ class TaskRunner(Runner):
     @contextmanager
     def _doing(self, name: str, works: Sequence[Callable[[], T]]) -> Iterator[Iterator[T]]:
         named = _task.with_options(name=name)
-        with self._workers() as workers:
-            with _without_parents_arguments():
-                futures = [workers.submit(named, {"work": partial(_boxed, work)}) for work in works]
+        parameters = [{"work": partial(_boxed, work)} for work in works]
+        submitted = self._cluster.submitted if self._cluster else self._on_threads
+        with _without_parents_arguments(), submitted(named, parameters) as futures:
             # Dask keeps a result, and works it out again if its worker dies, for as long as its future is held.
             yield (futures.pop(0).result()[0] for _ in works)
 
-    def _workers(self) -> AbstractContextManager[Any]:
-        return self._cluster.workers() if self._cluster else ThreadPoolTaskRunner(threads(self.compute))
+    @contextmanager
+    def _on_threads(self, named: Task[..., Any], parameters: Sequence[dict[str, Any]]) -> Iterator[list[Any]]:
+        with ThreadPoolTaskRunner[Any](threads(self.compute)) as workers:
+            yield [workers.submit(named, each) for each in parameters]
+
+    def drop_caches(self) -> None:
+        """While the home is not locked, a takedown may run, and an adaptive cluster should be free to shrink."""
+        if self._cluster:
+            self._cluster.drop_caches()

@@ -1,7 +1,7 @@
 """How steps are run. The steps order themselves; a runner decides where each one executes, and who is told."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -33,6 +33,12 @@ def ranges(compute: Compute, rows: float, least: int = 1) -> list[tuple[int, int
     """Ranges of keys, so many that a thread can hold each one's share of the rows."""
     count = max(least, 1 << int(rows // at_once(compute, BYTES_A_ROW)).bit_length())
     return [shard_range(number, count) for number in range(count)]
+
+
+def placed(count: int, workers: Mapping[T, int]) -> list[T]:
+    """A worker for each work, given their threads. A shard gets the same one in each pass, which has its files."""
+    slots = [worker for thread in range(max(workers.values())) for worker in workers if thread < workers[worker]]
+    return [slots[number % len(slots)] for number in range(count)]
 
 
 class Runner:

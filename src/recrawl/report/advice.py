@@ -9,13 +9,10 @@ from recrawl.report import words
 from recrawl.report.breakdowns import VALIDATORS
 from recrawl.report.news import noisy_fields
 from recrawl.report.snapshot import Snapshot
-from recrawl.report.trends import WEEK
+from recrawl.report.tally import WEEK
 from recrawl.words import counted
 
 EXAMPLES = 4
-ENOUGH_CHANGES = 6
-# At one change a cycle, a page that is visited in every cycle is still stale for over a third of the time.
-TOO_FAST_A_CYCLE = 1.0
 ENOUGH_DOWNLOADS = 5
 ON_TIME_HOURS = 3  # after a host's best hour
 USELESS = ["wrong", "ignored", "unstable"]
@@ -42,9 +39,6 @@ def advise(snapshot: Snapshot) -> list[Advice]:
     return [advice for kind in kinds if (advice := kind(snapshot))]
 
 
-_ALWAYS_CHANGED = (pl.col("changes") >= ENOUGH_CHANGES) & (pl.col("repeats") == 0)
-
-
 def _noisy_fields(snapshot: Snapshot) -> Advice | None:
     if (fields := noisy_fields(snapshot)).is_empty():
         return None
@@ -56,7 +50,7 @@ def _noisy_fields(snapshot: Snapshot) -> Advice | None:
 
 
 def _restless(snapshot: Snapshot) -> Advice | None:
-    count, examples = _pages(snapshot.urls.filter(_ALWAYS_CHANGED))
+    count, examples = _pages(snapshot.tally.restless)
     if not count:
         return None
     return Advice(
@@ -69,13 +63,8 @@ def _restless(snapshot: Snapshot) -> Advice | None:
 
 
 def _too_fast(snapshot: Snapshot) -> Advice | None:
-    if not snapshot.plan:
-        return None
-    col, cycle = pl.col, snapshot.settings.cycle
-    fast = col("change_rate") * (cycle / timedelta(days=1)) >= TOO_FAST_A_CYCLE
-    count, examples = _pages(
-        snapshot.urls.filter(fast, ~_ALWAYS_CHANGED, col("changes") >= ENOUGH_CHANGES, state="live")
-    )
+    count, examples = _pages(snapshot.tally.too_fast)
+    cycle = snapshot.settings.cycle
     if not count:
         return None
     return Advice(
@@ -92,10 +81,12 @@ def _ill_timed(snapshot: Snapshot) -> Advice | None:
     col, timed = pl.col, snapshot.hosts.drop_nulls("best_hour")
     if timed.is_empty() or snapshot.settings.cycle < timedelta(days=1):
         return None
-    late = (col("last_fetched_at").dt.hour() - col("best_hour")) % 24
-    pages = snapshot.urls.select("host", "last_fetched_at").join(timed.lazy(), on="host")
-    hosts = pages.group_by("host", "best_hour", "urls").agg(late=late.median()).filter(col("late") >= ON_TIME_HOURS)
-    rows = hosts.sort(-col("urls"), "host").collect()
+    hours = snapshot.tally.hours.drop_nulls("hour").join(timed, on="host")
+    hours = hours.with_columns(late=(col("hour") - col("best_hour")) % 24).sort("late")
+    twice, pages = 2 * col("pages").cast(pl.Int64).cum_sum(), col("pages").sum()
+    median = (col("late").filter(twice >= pages).first() + col("late").filter(twice > pages).first()) / 2
+    hosts = hours.group_by("host", "best_hour", "urls").agg(late=median).filter(col("late") >= ON_TIME_HOURS)
+    rows = hosts.sort(-col("urls"), "host")
     if rows.is_empty():
         return None
     return Advice(
@@ -109,10 +100,10 @@ def _ill_timed(snapshot: Snapshot) -> Advice | None:
     )
 
 
-def _pages(pages: pl.LazyFrame) -> tuple[int, list[tuple[str, str]]]:
+def _pages(pages: pl.DataFrame) -> tuple[int, list[tuple[str, str]]]:
     """How many there are, and one page from each of the largest groups."""
     col = pl.col
-    groups = pages.group_by("host", "page_type").agg(col("url").min(), col("fetches").sum(), pages=pl.len()).collect()
+    groups = pages.group_by("host", "page_type").agg(col("url").min(), col("fetches", "pages").sum())
     rows = groups.sort("fetches", "url", descending=[True, False]).head(EXAMPLES)
     examples = [
         (url, f"{counted(count, 'page')} of type {words.text(page_type)}, {counted(fetches, 'fetch')}")
@@ -176,8 +167,8 @@ def _useless_validators(snapshot: Snapshot) -> Advice | None:
 def _with_a_page(hosts: pl.DataFrame, snapshot: Snapshot) -> pl.DataFrame:
     """The first hosts, each with the `url` of its page that was most often found unchanged."""
     col, first = pl.col, hosts.head(EXAMPLES)
-    pages = snapshot.urls.filter(col("host").is_in(first["host"].implode())).group_by("host")
-    urls = pages.agg(col("url").filter(col("repeats") == col("repeats").max()).min()).collect()
+    pages = snapshot.tally.examples.filter(col("host").is_in(first["host"].implode())).group_by("host")
+    urls = pages.agg(col("url").filter(col("repeats") == col("repeats").max()).min())
     return first.join(urls, on="host", how="left", maintain_order="left").with_columns(url=pl.coalesce("url", "host"))
 
 

@@ -7,11 +7,9 @@ import polars as pl
 from recrawl.budget import Unit
 from recrawl.report import words
 from recrawl.report.snapshot import Snapshot
+from recrawl.report.tally import PACES, ROWS
 from recrawl.report.words import Column, Table, number, percent
 
-ROWS = 10
-# The longest mean time between changes, in days, of each class of pages.
-PACES = {"a day or less": 1, "1–3 days": 3, "3–7 days": 7, "1–4 weeks": 28, "1–6 months": 183, "longer": float("inf")}
 VALIDATORS = {
     "wrong": "a page changed and its validator did not",
     "ignored": "the page is sent again, though unchanged",
@@ -79,13 +77,10 @@ def plan_shares(snapshot: Snapshot) -> list[Table]:
 
 def distributions(snapshot: Snapshot) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The live pages by how often they change, and by their 304 ratio: label, pages."""
-    col = pl.col
-    pace = pl.sum_horizontal(1 / col("change_rate") > days for days in PACES.values())
-    live = snapshot.parts.scan("scores").filter(state="live")
-    counts = live.group_by(pace=pace, tenths=(col("ratio_304") * 10).round()).len().collect(engine="streaming")
+    col, counts = pl.col, snapshot.tally.paces
 
     def tally(name: str, labels: list[str]) -> pl.DataFrame:
-        pages = [counts.filter(col(name) == place)["len"].sum() for place in range(len(labels))]
+        pages = [counts.filter(col(name) == place)["pages"].sum() for place in range(len(labels))]
         return pl.DataFrame({"label": labels, "pages": pages})
 
     return tally("pace", list(PACES)), tally("tenths", [str(tenths) for tenths in range(11)])

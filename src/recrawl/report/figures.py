@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 import polars as pl
 
-from recrawl.report import savings, service, trends
+from recrawl.report import service, trends
 from recrawl.report.advice import advise
 from recrawl.report.outlook import outlook
 from recrawl.report.snapshot import Snapshot
@@ -55,7 +55,7 @@ def as_json(snapshot: Snapshot) -> str:
         },
         "days": days.to_dicts(),
         "hosts": marts.waste_by_host.sort("host").to_dicts(),
-        "saved": savings.by_host(snapshot).to_dicts(),
+        "saved": snapshot.savings.to_dicts(),
         "advice": [asdict(each) for each in advise(snapshot)],
     }
     return json.dumps(figures, indent=2, default=str, allow_nan=False)

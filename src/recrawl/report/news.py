@@ -5,8 +5,8 @@ from typing import Any
 
 import polars as pl
 
-from recrawl.report.breakdowns import ROWS
 from recrawl.report.snapshot import Snapshot
+from recrawl.report.tally import ROWS
 from recrawl.report.words import Column, Table, number
 from recrawl.state import content
 from recrawl.store import views
@@ -16,12 +16,7 @@ _EXCERPT_CHARS = 120
 
 def latest(snapshot: Snapshot) -> Table:
     """The newest events that stand and are news, with the fields that they altered."""
-    col, feed = pl.col, snapshot.parts.scan("changes")
-    withdrawn = snapshot.parts.only(part for part in snapshot.parts.of("changes") if "corrects" not in part.blank)
-    events = feed.filter(~col("kind").is_in(["new", "correction"]), ~col("flapping")).select("seq", "seen_at")
-    events = events.join(withdrawn.scan("changes").select(seq="corrects"), on="seq", how="anti")
-    newest = events.top_k(ROWS, by=["seen_at", "seq"]).collect(engine="streaming")["seq"]
-    rows = feed.filter(col("seq").is_in(newest.implode())).sort("seen_at", "seq", descending=True).collect()
+    col, rows = pl.col, snapshot.tally.events.sort("seen_at", "seq", descending=True).head(ROWS)
     sides = [_altered(row) for row in rows.iter_rows(named=True)]
     rows = rows.select("url", col("kind").cast(pl.String), seen=col("seen_at").dt.strftime("%F %R")).hstack(
         pl.DataFrame(sides, {"old": pl.String, "new": pl.String}, orient="row")

@@ -9,12 +9,13 @@ from markupsafe import Markup
 
 from recrawl.budget import Unit, describe
 from recrawl.checks import abridged
-from recrawl.report import breakdowns, charts, news, savings, service, trends, words
+from recrawl.report import breakdowns, charts, news, service, trends, words
 from recrawl.report.advice import advise
 from recrawl.report.markup import destination, write_page
 from recrawl.report.outlook import Outlook, outlook
 from recrawl.report.snapshot import Snapshot
 from recrawl.report.trends import Trend
+from recrawl.runner import Runner
 from recrawl.storage.places import Place
 from recrawl.store import check_log
 from recrawl.store.home import Home
@@ -46,9 +47,9 @@ class Figure:
     chart: Markup | None = None
 
 
-def write_report(home: Home, out: Place | None = None) -> Place:
+def write_report(home: Home, out: Place | None = None, runner: Runner | None = None) -> Place:
     """Write the report of the home's log and its last plan or what-if, and return its path."""
-    return write_snapshot(Snapshot.of(home), out)
+    return write_snapshot(Snapshot.of(home, runner), out)
 
 
 def write_snapshot(snapshot: Snapshot, out: Place | None) -> Place:
@@ -165,7 +166,7 @@ def _of_the_plan(snapshot: Snapshot) -> dict[str, Any]:
         "lead": service.lead(snapshot),
         "tiers": service.tiers(snapshot),
         "arms": service.arms(snapshot),
-        "savings": breakdowns.savings(savings.by_host(snapshot), snapshot.unit),
+        "savings": breakdowns.savings(snapshot.savings, snapshot.unit),
         "curves": _curves(ahead) if ahead else [],
         "plan_shares": breakdowns.plan_shares(snapshot),
         "paces": charts.histogram(paces, "mean time between changes") if paces["pages"].sum() else None,

@@ -8,7 +8,10 @@ from typing import Any, cast
 import polars as pl
 
 from recrawl.budget import Budget, Unit
+from recrawl.report import tally
 from recrawl.report.curves import Curves, reading
+from recrawl.report.tally import Tally
+from recrawl.runner import Runner
 from recrawl.settings import Settings
 from recrawl.settings.planning import Policy
 from recrawl.store import damage, views
@@ -56,14 +59,15 @@ class Snapshot:
     manifest: Manifest
     parts: Parts
     plan: LastPlan | None
+    runner: Runner
 
     @classmethod
-    def of(cls, home: Home) -> "Snapshot":
-        manifest = home.manifest
+    def of(cls, home: Home, runner: Runner | None = None) -> "Snapshot":
+        manifest, runner = home.manifest, runner or Runner(home.settings.compute)
         parts, last = Parts(home.root, tuple(manifest.parts)), manifest.last_plan
         damage.refuse(damage.find(parts, manifest.committed_at))
         if not last or not any(part.rows for part in parts.of("scores")):
-            return cls(home, manifest, parts, None)
+            return cls(home, manifest, parts, None, runner)
         published = parts.scan("plan_stats").filter(plan_id=last["plan_id"]).collect()
         plan = LastPlan(
             as_of=datetime.fromisoformat(last["as_of"]),
@@ -77,7 +81,7 @@ class Snapshot:
             doubt=float(last.get("curve_doubt", "nan")),
             pace={name: last[f"pace_{name}"] for name in ("left", "target") if f"pace_{name}" in last},
         )
-        return cls(home, manifest, parts, plan)
+        return cls(home, manifest, parts, plan, runner)
 
     @property
     def settings(self) -> Settings:
@@ -88,6 +92,8 @@ class Snapshot:
         newest = self.newest_fetch_at
         span = [newest.date() - ACTIVITY_WINDOW if newest else date.min, self._until.date()]
         with views.connected(self.home, self.manifest) as db:
+            db.register("summed", self.tally.counts)
+            db.execute("CREATE OR REPLACE TEMP MACRO recrawl_counts() AS TABLE FROM summed").fetchall()
             return Marts(
                 days=db.sql("FROM days WHERE day > ? AND day <= ? ORDER BY day", params=span).pl(),
                 spend=db.sql(_SPEND, params=span).pl(),
@@ -124,12 +130,15 @@ class Snapshot:
             return rows
         return rows.filter(pl.col("day").is_between(newest.date() - ACTIVITY_WINDOW, newest.date(), "right"))
 
+    @cached_property
+    def tally(self) -> Tally:
+        as_of, timed = self.plan.as_of if self.plan else None, self.hosts.drop_nulls("best_hour")["host"]
+        return tally.of(self.parts, self.manifest.shard_keys, as_of, timed, self.settings, self.runner)
+
     @property
-    def urls(self) -> pl.LazyFrame:
-        """A row per URL with its counts: as of the plan or, before there is one, as of the last ingest."""
-        if self.plan:
-            return self.parts.scan("scores")
-        return self.parts.scan("urls").with_columns(page_type=pl.coalesce("logged_type", "shape"))
+    def savings(self) -> pl.DataFrame:
+        """By host, over the week before the plan."""
+        return self.tally.savings.group_by("host").sum().sort(-pl.col("saved"), "host")
 
     @cached_property
     def curves(self) -> Curves | None:

@@ -8,8 +8,7 @@ import polars as pl
 
 from recrawl.budget import Unit
 from recrawl.report.snapshot import Snapshot
-
-WEEK = timedelta(days=7)
+from recrawl.report.tally import WEEK
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,11 @@ class Compute(Section):
             raise ValueError(f'{dask!r} is neither "local" nor a scheduler\'s address, such as "tcp://10.0.0.5:8786"')
         return given
 
+    @property
+    def cache_bytes(self) -> int:
+        """The room in each process for the files that a run has written to a bucket."""
+        return self.memory // 10
+
     def cluster(self) -> str | None:
         return self._local_or_an_address(self.dask and revealed(self.dask, "compute.dask"))
 

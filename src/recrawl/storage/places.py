@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from recrawl.errors import RecrawlError, writing
-from recrawl.storage import faults
+from recrawl.storage import cache, faults
 from recrawl.storage.credentials import storage_options
 from recrawl.storage.remote import Remote, Status
 
@@ -130,7 +131,13 @@ def scan_parquet(files: Sequence[Place], **options: Any) -> "pl.LazyFrame":
     """Only the columns and row groups that a query needs are read. Collect it within `faults.reaching`."""
     import polars as pl
 
-    if isinstance(first := files[0], Remote):
-        retries = {"max_retries": faults.RETRIES, "retry_timeout_ms": 1000 * faults.RETRY_SECONDS}
-        options |= {"storage_options": storage_options(first.scheme) | retries, "credential_provider": None}
-    return pl.scan_parquet([str(file) for file in files], glob=False, hive_partitioning=False, **options)
+    options |= {"glob": False, "hive_partitioning": False}
+    if not isinstance(first := files[0], Remote):
+        return pl.scan_parquet([str(file) for file in files], **options)
+    retries = {"max_retries": faults.RETRIES, "retry_timeout_ms": 1000 * faults.RETRY_SECONDS}
+    remote = options | {"storage_options": storage_options(first.scheme) | retries, "credential_provider": None}
+    sources: list[Any] = [cache.kept(file) or str(file) for file in files]
+    # One scan takes either addresses or contents.
+    return pl.concat(
+        pl.scan_parquet([*some], **(remote if kind is str else options)) for kind, some in groupby(sources, type)
+    )

@@ -11,6 +11,7 @@ import polars as pl
 
 from recrawl.errors import RecrawlError, writing
 from recrawl.settings import Settings, load_settings
+from recrawl.storage.cache import Cache, cache_for
 from recrawl.storage.faults import reaching
 from recrawl.storage.locks import DiskLock, Lease, locked
 from recrawl.storage.places import DRAFT, Place, listing, locate, remove, remove_folder, write_whole
@@ -98,6 +99,7 @@ class Home:
         self.latest_plan = self.plans / "latest.parquet"
         self._manifest = root / "record" / "manifest.json"
         self._lock: DiskLock | Lease | None = None
+        self._cache: Cache | None = None  # lasts as long as the lock
         self._change: Change | None = None
 
     @classmethod
@@ -153,11 +155,12 @@ class Home:
             return
         with locked(self.root / "record" / "lock", f"{self.root} is locked by") as self._lock:
             try:
+                self._cache = cache_for(self.root, self.settings.compute.cache_bytes)
                 with reaching(self.root):
                     self._tidy()
                     yield
             finally:
-                self._lock = None
+                self._lock = self._cache = None
 
     def confirm_lock(self) -> None:
         """Before a write that no commit guards. A process that stalls can lose the lock of a bucket."""

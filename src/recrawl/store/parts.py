@@ -14,6 +14,7 @@ from pathlib import Path
 import polars as pl
 from pydantic import BaseModel, ConfigDict
 
+from recrawl.storage.cache import keep
 from recrawl.storage.places import Place, listing, scan_parquet, write_whole
 from recrawl.storage.remote import Remote
 from recrawl.store.tables import FOLDED, RECORD, RESULTS, SCHEMAS, STATE, TIMES
@@ -74,6 +75,7 @@ def write_part(root: Place, table: str, rows: pl.DataFrame) -> Part:
         compact = table in RECORD or table in ("outcomes", "steps", "votes") or isinstance(root, Remote)
         parquet.write(rows, to, compact, ordered_by=("key", "day", "seq", TIMES.get(table, "")))
         crc = checksum(to)
+        keep(path, to)
 
     write_whole(path, write, durable=table not in _CHECKED)
     times = rows[TIMES[table]] if table in TIMES else pl.Series()
