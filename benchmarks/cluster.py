@@ -64,8 +64,8 @@ class Timed(Runner):
         self.note_traffic("coordinator")
         start = time.process_time()
         if self.workers:
-            workers = placed(len(works), dict.fromkeys(self.workers, 1))
-            done = [worker.submit(timed, work).result() for worker, work in zip(workers, works, strict=True)]
+            threads = dict.fromkeys(self.workers, 1)
+            done = [placed(n, threads)[0].submit(timed, work).result() for n, work in enumerate(works)]
         else:
             done = [timed(work) for work in works]
         self.waited += time.process_time() - start

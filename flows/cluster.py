@@ -41,9 +41,9 @@ class Cluster:
         """The futures of a task's runs. Each goes to its own worker, unless that is lost or another falls idle."""
         try:
             runner = self._runner = self._runner or self._connect()
-            futures = []
-            for each, worker in zip(parameters, placed(len(parameters), self._workers(runner.client)), strict=True):
-                with dask.annotate(workers=worker, allow_other_workers=True):
+            workers, futures = self._workers(runner.client), []
+            for number, each in enumerate(parameters):
+                with dask.annotate(workers=placed(number, workers), allow_other_workers=True):
                     futures.append(runner.submit(task, each))
             yield futures
         except (KilledWorker, CommClosedError, CancelledError) as error:
@@ -53,12 +53,12 @@ class Cluster:
             self.close()  # which calls off the shards that are still waiting
             raise
 
-    def _workers(self, client: Client) -> dict[str | None, int]:
+    def _workers(self, client: Client) -> dict[str, int]:
         """Their threads. Each is given a cache, which Dask lets go when this client does, or when it is killed."""
         workers = dict(sorted(client.nthreads().items()))
         start = partial(client.submit, cache_for, self._root, self._compute.cache_bytes, pure=False)
         self._caches = {worker: self._caches.get(worker) or start(workers=worker) for worker in workers}
-        return workers or {None: 1}  # an adaptive cluster may have shrunk to none
+        return workers
 
     def drop_caches(self) -> None:
         self._caches = {}

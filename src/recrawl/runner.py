@@ -35,10 +35,10 @@ def ranges(compute: Compute, rows: float, least: int = 1) -> list[tuple[int, int
     return [shard_range(number, count) for number in range(count)]
 
 
-def placed(count: int, workers: Mapping[T, int]) -> list[T]:
-    """A worker for each work, given their threads. A shard gets the same one in each pass, which has its files."""
-    slots = [worker for thread in range(max(workers.values())) for worker in workers if thread < workers[worker]]
-    return [slots[number % len(slots)] for number in range(count)]
+def placed(number: int, threads: Mapping[T, int]) -> list[T]:
+    """The worker, if there is any, for the work of that number. So a shard goes in each pass to where its files are."""
+    slots = [worker for n in range(max(threads.values(), default=0)) for worker in threads if n < threads[worker]]
+    return [slots[number % len(slots)]] if slots else []
 
 
 class Runner:

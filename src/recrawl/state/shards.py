@@ -6,6 +6,7 @@ from typing import ParamSpec, TypeVar
 
 from recrawl.runner import Runner
 from recrawl.settings import Settings
+from recrawl.storage.cache import keep
 from recrawl.store.parts import Keys, Parts
 from recrawl.transforms.history.followup import awaited
 from recrawl.transforms.history.state import Scan
@@ -14,6 +15,8 @@ from recrawl.transforms.site.outline import Outline
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_SMALL_PLAN_ROWS = 100_000  # up to here, one download of a plan costs less than a shard's part of it in each pass
 
 
 class HomeShards:
@@ -50,6 +53,9 @@ def _load(parts: Parts, settings: Settings, outline: Outline, kept: dict[Keys, S
     if kept and keys in kept:
         return kept[keys]
     state = parts.state(keys)
+    for part in parts.of("planned"):
+        if part.rows <= _SMALL_PLAN_ROWS:
+            keep(parts.path(part))
     planned = awaited(parts.scan("planned", keys), settings.lease).collect()
     shard = Shard.of(state, planned, keys, outline, settings)
     if kept is not None:

@@ -25,13 +25,12 @@ class Cache:
         """Its content never leaves the process, though Dask may move it to another worker or spill it to a disk."""
         return cache_for, (self._root, self._room_bytes)
 
-    def add(self, file: Remote, draft: Path) -> None:
-        if draft.stat().st_size > self._room_bytes:
+    def add(self, file: Remote, content: bytes) -> None:
+        if len(content) > self._room_bytes:
             return
-        content = draft.read_bytes()
         with _lock:
+            self._bytes += len(content) - len(self._files.get(file, b""))
             self._files[file] = content
-            self._bytes += len(content)
             while self._bytes > self._room_bytes:
                 self._bytes -= len(self._files.pop(next(iter(self._files))))
 
@@ -45,10 +44,10 @@ def cache_for(root: Path | Remote, room_bytes: int) -> Cache | None:
         return _caches.setdefault(str(root), Cache(root, room_bytes)) if isinstance(root, Remote) else None
 
 
-def keep(file: Path | Remote, draft: Path) -> None:
-    """Only for a file that is never written again."""
-    if isinstance(file, Remote) and (cache := _serving(file)):
-        cache.add(file, draft)
+def keep(file: Path | Remote, draft: Path | None = None) -> None:
+    """Only for a file that is never written again. Without the draft that it is written from, it is downloaded."""
+    if isinstance(file, Remote) and (cache := _serving(file)) and not cache.get(file):
+        cache.add(file, (draft or file).read_bytes())
 
 
 def kept(file: Path | Remote) -> bytes | None:
