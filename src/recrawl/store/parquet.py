@@ -13,11 +13,14 @@ import pyarrow.parquet as pq
 # A row group has at most about this many rows, so that a lookup of one URL reads little.
 ROW_GROUP_ROWS = 16_384
 _ROW_GROUP_BYTES = 4_000_000  # and about this size, where its rows are whole pages
+_SAMPLE_ROWS = 4096
 _DISTINCT = ("url", "fetch_url", "id", "content_hash", "summary_hash", "etag", "text", "diff", "reading")
 
 
-def write(rows: pl.DataFrame, to: Path, compact: bool, ordered_by: Collection[str]) -> None:
-    """Only the columns that it may be `ordered_by` get statistics."""
+def write(rows: pl.DataFrame, to: Path, compact: bool, ordered_by: Collection[str], sent: bool = False) -> None:
+    """Only the columns that it may be `ordered_by` get statistics. A file that is `sent` to a bucket is smallest."""
+    if sent:  # Polars downloads all that lies between two nearby columns, so the long texts go last
+        rows = rows.select(sorted(rows.columns, key=_DISTINCT.__contains__))
     rows = rows.with_columns(cs.enum().cast(pl.String))
     texts, whole = (cs.expand_selector(rows, each) for each in (cs.string(), cs.integer() | cs.datetime()))
     arrow = rows.to_arrow(compat_level=pl.CompatLevel.newest())
@@ -27,11 +30,16 @@ def write(rows: pl.DataFrame, to: Path, compact: bool, ordered_by: Collection[st
     distinct = [name for name in texts if name in _DISTINCT]
     # With their lengths set apart, texts take half the time to compress.
     encodings = dict.fromkeys(whole, "DELTA_BINARY_PACKED") | dict.fromkeys(distinct, "DELTA_LENGTH_BYTE_ARRAY")
+    if sent:
+        numbers = rows.select(cs.float(), *whole).head(_SAMPLE_ROWS)
+        repetitive = {each.name for each in numbers if 2 * each.n_unique() < numbers.height}
+        encodings |= dict.fromkeys(cs.expand_selector(rows, cs.float()), "BYTE_STREAM_SPLIT")
+        encodings |= dict.fromkeys(repetitive, "PLAIN")
     with pq.ParquetWriter(
         to,
         schema,
         data_page_size=2**17,  # stays in the cache while it is compressed
-        compression={_path(each): "zstd" if compact and each.name not in whole else "none" for each in rows},
+        compression={_path(each): "zstd" if sent or (compact and each.name not in whole) else "none" for each in rows},
         column_encoding=encodings if compact else None,
         use_dictionary=[name for name in texts if name not in _DISTINCT],
         write_statistics=[name for name in rows.columns if name in ordered_by],

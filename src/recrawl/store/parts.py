@@ -79,7 +79,7 @@ def write_part(root: Place, table: str, rows: pl.DataFrame) -> Part:
         if mapped:
             arrow.write(rows, to)
         else:
-            parquet.write(rows, to, compact, ordered_by=("key", "day", "seq", TIMES.get(table, "")))
+            parquet.write(rows, to, compact, ("key", "day", "seq", TIMES.get(table, "")), sent=isinstance(root, Remote))
         crc = checksum(to)
         keep(path, to)
 
