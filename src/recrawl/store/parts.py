@@ -3,7 +3,7 @@
 import os
 import re
 import uuid
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
@@ -18,6 +18,7 @@ from zlib_ng.zlib_ng import crc32
 from recrawl.storage.cache import keep
 from recrawl.storage.places import Place, listing, scan_parquet, write_whole
 from recrawl.storage.remote import Remote
+from recrawl.store import packing
 from recrawl.store.tables import FOLDED, RECORD, RESULTS, SCHEMAS, STATE, TIMES
 from recrawl.tables import complete, null, schema_of
 from recrawl.transforms.history.fold_fetches import Folded
@@ -48,6 +49,7 @@ class Part(BaseModel):
     ingests: tuple[int, ...] = ()
     crc: int | None = None
     blank: tuple[str, ...] = ()  # the columns that are null throughout
+    packed: bool = False  # see packing.py
 
 
 def folder(root: Place, table: str) -> Place:
@@ -71,6 +73,8 @@ def write_part(root: Place, table: str, rows: pl.DataFrame) -> Part:
     if "key" in rows.columns and rows.height:
         rows = rows if rows["key"].is_sorted() else by_key(rows)
         keys = (rows["key"][0], rows["key"][-1])
+    if packed := table in packing.REPEATS and isinstance(root, Remote):
+        rows = packing.packed(table, rows)
 
     def write(to: Path) -> None:
         nonlocal crc
@@ -96,6 +100,7 @@ def write_part(root: Place, table: str, rows: pl.DataFrame) -> Part:
             "ingests": _ingests(rows["row_id"]) if table in (*STORED, "rejects") else (),
             "blank": blank,
             "crc": crc,
+            "packed": packed,
         }
     )
 
@@ -122,10 +127,19 @@ def _scanned(table: str, paths: list[Place]) -> pl.LazyFrame:
     return scan_parquet(paths, schema=schema, missing_columns="insert").with_columns(enums)
 
 
+def _unpacked(table: str, paths: list[Place]) -> pl.LazyFrame:
+    return packing.unpacked(table, _scanned(table, paths))
+
+
 def _mapped(table: str, paths: Iterable[Place]) -> pl.LazyFrame:
     from recrawl.store import arrow
 
     return pl.concat(complete(arrow.read(path), SCHEMAS[table]) for path in paths).lazy()
+
+
+def _reader(part: Part) -> Callable[[str, list[Place]], pl.LazyFrame]:
+    """A home may have been copied between a disk and a bucket."""
+    return _mapped if part.name.endswith(".arrow") else _unpacked if part.packed else _scanned
 
 
 @dataclass(frozen=True)
@@ -176,8 +190,7 @@ class Parts:
         ]
         if not parts:
             return SCHEMAS[table].to_frame().lazy()
-        formats = groupby(map(self.path, parts), lambda path: path.name.endswith(".arrow"))
-        rows = pl.concat(_mapped(table, paths) if mapped else _scanned(table, list(paths)) for mapped, paths in formats)
+        rows = pl.concat(read(table, [*map(self.path, some)]) for read, some in groupby(parts, _reader))
         if any(part.keys[0] < keys[0] or keys[1] < part.keys[1] for part in parts):
             rows = rows.filter(within(keys))
         if since:
