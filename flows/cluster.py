@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-import dask
+from dask.base import annotate
 from distributed import Client, Future, KilledWorker
 from distributed.comm.core import CommClosedError
 from prefect import Task
@@ -43,7 +43,7 @@ class Cluster:
             runner = self._runner = self._runner or self._connect()
             workers, futures = self._workers(runner.client), []
             for number, each in enumerate(parameters):
-                with dask.annotate(workers=placed(number, workers), allow_other_workers=True):
+                with annotate(workers=placed(number, workers), allow_other_workers=True):
                     futures.append(runner.submit(task, each))
             yield futures
         except (KilledWorker, CommClosedError, CancelledError) as error:
@@ -55,7 +55,7 @@ class Cluster:
 
     def _workers(self, client: Client) -> dict[str, int]:
         """Their threads. Each is given a cache, which Dask lets go when this client does, or when it is killed."""
-        workers = dict(sorted(client.nthreads().items()))
+        workers = dict(sorted(client.nthreads().items()))  # type: ignore[no-untyped-call]
         start = partial(client.submit, cache_for, self._root, self._compute.cache_bytes, pure=False)
         self._caches = {worker: self._caches.get(worker) or start(workers=worker) for worker in workers}
         return workers

@@ -5,10 +5,11 @@ import sys
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import polars as pl
 import pytest
-from buckets import minio, new_bucket, reaching, upload
+from buckets import Proxy, minio, new_bucket, reaching, upload
 from distributed import Client, LocalCluster
 from nights import (
     AS_OF,
@@ -22,6 +23,7 @@ from nights import (
     new_home,
     night,
     started,
+    write_logs,
 )
 from polars.testing import assert_frame_equal
 
@@ -92,8 +94,9 @@ def dask_cluster(folder, preload):
             workers.append(stack.enter_context(started(dask, "worker", *LOOPBACK, *options, cwd=own, env=env)))
         with Client(scheduler_file=str(file), timeout=240, set_as_default=False) as client:
             client.wait_for_workers(2)
-        settings = f'{SMALL_SHARDS}dask = "{json.loads(file.read_text())["address"]}"\n'
-        yield SimpleNamespace(folder=folder, workers=workers, settings=settings)
+        address = json.loads(file.read_text())["address"]
+        settings = f'{SMALL_SHARDS}dask = "{address}"\n'
+        yield SimpleNamespace(folder=folder, workers=workers, settings=settings, address=address)
 
 
 @pytest.fixture(scope="module")
@@ -151,6 +154,35 @@ def test_workers_that_share_only_a_bucket_read_fold_and_score(api, cli, tmp_path
         # All but the file whose cut line the coordinator took back.
         assert sum(part.name not in written for part in parts.of("fetches")) == 1
         assert (home / "report.html").exists()
+
+
+def caches_of(client):
+    def count():
+        from recrawl.storage import cache
+
+        return len(cache._caches)
+
+    return list(client.run(count).values())
+
+
+def test_a_shard_stays_with_the_worker_that_has_its_files_until_the_run_ends(api, cli, clean, tmp_path):
+    # Dask would hand an idle worker another's shard, which is right but makes the bytes vary.
+    steady = {"DASK_DISTRIBUTED__SCHEDULER__WORK_STEALING": "False"}
+    with Proxy() as proxy, reaching(proxy.server_port), mock.patch.dict(os.environ, steady):
+        home = upload(new_home(tmp_path / "local"), new_bucket())
+        with dask_cluster(tmp_path, "") as cluster, Client(cluster.address, set_as_default=False) as client:
+            (home / "recrawl.toml").write_bytes((SETTINGS + cluster.settings).encode())
+            cli("run", "--as-of", AS_OF, "--home", home)
+            assert_frame_equal(latest(home), clean)
+            read = {path.split("/")[-2] for kind, path, _ in proxy.traffic if kind == "GET"}
+            assert "fetches" in read and not read & {"urls", "versions", "findings", "events", "scores"}
+            eventually(lambda: caches_of(client) == [0, 0], seconds=20)
+
+            write_logs(tmp_path / "more", [4])
+            upload(tmp_path / "more", home / "logs")
+            with started(*RECRAWL, "run", "--as-of", AS_OF, "--home", home):  # and then killed
+                eventually(lambda: caches_of(client) == [1, 1])
+            eventually(lambda: caches_of(client) == [0, 0], seconds=20)
 
 
 def test_a_local_cluster_keeps_to_loopback_and_goes_with_the_run(api, clean, tmp_path):

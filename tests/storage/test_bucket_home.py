@@ -4,9 +4,11 @@ import io
 from collections import Counter
 
 import duckdb
+import numpy as np
 import polars as pl
 import pytest
 from buckets import upload
+from crawls import Crawl, random_log
 from loopback import HTTP_TOML, Page, Site
 from nights import AS_OF, BUDGET, latest, new_home, night, write_logs
 from polars.testing import assert_frame_equal
@@ -14,11 +16,15 @@ from typer.testing import CliRunner
 
 from recrawl.cli import app
 from recrawl.errors import RecrawlError, TransientError
+from recrawl.ingest.inputs import ingest
 from recrawl.report.page import write_report
+from recrawl.settings.running import Compute
+from recrawl.steps.plan import Request, make_plan
 from recrawl.storage import faults
 from recrawl.storage.filesystem import BucketFiles
-from recrawl.storage.places import listing
+from recrawl.storage.places import listing, save
 from recrawl.store.home import Home
+from recrawl.store.parts import Parts, write_part
 from recrawl.store.views import query
 
 URLS = 400
@@ -113,6 +119,53 @@ def test_a_night_leaves_old_logs_and_the_old_record_alone(home, proxy, tmp_path)
     assert moved == (tmp_path / "day-05.parquet").stat().st_size
 
 
+def downloads(proxy, parts):
+    names = tuple(part.name for part in parts)
+    return [path for kind, path, _ in proxy.traffic if kind == "GET" and path.endswith(names)]
+
+
+def test_a_run_downloads_none_of_its_own_parts_and_keeps_none_afterwards(home, local, proxy):
+    opened = Home.open(home)
+    with opened.lock():
+        ingest(opened, ["logs"], nightly=True)
+        make_plan(opened, Request(as_of=AS_OF))
+        write_report(opened)
+    assert_frame_equal(latest(home), latest(local))
+    assert not downloads(proxy, opened.parts.of("fetches", "urls", "versions", "scores"))
+    assert opened.scan("urls").collect().height == URLS
+    assert downloads(proxy, opened.parts.of("urls"))
+
+
+def test_a_run_with_room_for_only_some_parts_reads_the_others_in_their_order(bucket, proxy):
+    (bucket / "recrawl.toml").write_bytes(b'compute.memory = "1MB"')
+    home, keys = Home.open(bucket), np.sort(np.random.default_rng(0).integers(2**63, size=50_000, dtype=np.uint64))
+    rows = pl.DataFrame({"key": keys, "url": "https://a.example/"})
+    with home.lock():
+        written = [write_part(bucket, "addresses", some) for some in (*rows[:30_000].iter_slices(5000), rows[30_000:])]
+        assert_frame_equal(Parts(bucket, tuple(written)).scan("addresses").collect(), rows)
+    # Three of the small ones fit, and the last is too large to take their place.
+    assert [bool(downloads(proxy, [part])) for part in written] == [True] * 3 + [False] * 3 + [True]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_state_is_the_same_in_a_bucket_and_back_on_a_disk(bucket, tmp_path, seed):
+    crawl, log = Crawl(tmp_path / "disk"), random_log(seed)
+    crawl.ingest(log, name="log.parquet")
+    ingest(Home.open(bucket, create=True), [crawl.root / "log.parquet"])
+    for file in listing(bucket):
+        save(tmp_path / "copy" / file.key, file.read_bytes())
+    for root in (bucket, tmp_path / "copy"):
+        for table in ("urls", "versions"):
+            assert_frame_equal(Home.open(root).scan(table).collect(), crawl.home.scan(table).collect())
+
+
+@pytest.fixture
+def uncached(monkeypatch):
+    """As when the parts that a run writes do not fit in its memory."""
+    monkeypatch.setattr(Compute, "cache_bytes", 0)
+
+
+@pytest.mark.usefixtures("uncached")
 def test_the_first_try_of_each_kind_of_request_fails(home, local, proxy):
     tries = Counter()
     ways = {"HEAD": [503], "LIST": [502, 504], "GET": [503, "cut"], "PUT": ["lose", 500], "DELETE": [503]}
@@ -139,6 +192,7 @@ def test_the_first_try_of_each_kind_of_request_fails(home, local, proxy):
         ("PUT", "fetches/part", 503),
     ],
 )
+@pytest.mark.usefixtures("uncached")
 def test_a_fault_that_lasts_publishes_nothing_and_can_be_tried_again(home, proxy, monkeypatch, kind, where, status):
     monkeypatch.setattr(faults, "RETRIES", 0)
     proxy.fault = lambda of, path: status if of == kind and where in path else None

@@ -31,7 +31,7 @@ Scan = Callable[[str], pl.LazyFrame]  # a table of one shard's state
 Over = Callable[[str, Callable[[Scan], Any]], list[Any]]  # does named work on each shard
 
 # The state is derived anew when this differs. Raise the number when the same rows would be folded otherwise.
-STATE_VERSION = f"10-{zlib.crc32(str((URLS, VERSIONS, RECENT_SIGNALS, FACTS, ACTIVITY, TRAIL, LEDGER)).encode()):x}"
+STATE_VERSION = f"11-{zlib.crc32(str((URLS, VERSIONS, RECENT_SIGNALS, FACTS, ACTIVITY, TRAIL, LEDGER)).encode()):x}"
 _FEW_RUNS = 64  # of sorted keys, which NumPy's stable sort merges quickly
 
 

@@ -57,26 +57,20 @@ def _of_shard(
     live, changing = col("state") == "live", col("changes") >= ENOUGH_CHANGES
     fast = col("change_rate") * (cycle / timedelta(days=1)) >= TOO_FAST_A_CYCLE
     most_repeats = urls.select("host", "repeats", "url").filter(col("repeats") == col("repeats").max().over("host"))
+    of_timed = urls.filter(col("host").is_in(timed.implode()))
     pace = pl.sum_horizontal(1 / col("change_rate") > days for days in PACES.values())
     return Tally(
         counts=urls.group_by("host", "page_type").agg(
-            col(*_COUNTS).cast(pl.Int64).sum(),
-            col("credits").sum(),
+            *(pl.when(each.count() > 0).then(each.sum()) for each in (col(_COUNTS).cast(pl.Int64), col("credits"))),
             urls=pl.len(),
             summed_ratios=col("ratio_304").sum(),
             urls_with_ratio=col("ratio_304").count(),
         ),
         restless=_groups(urls.filter(changing, col("repeats") == 0)),
         too_fast=_groups(urls.filter(changing, col("repeats") != 0, fast, live)),
-        hours=urls.filter(col("host").is_in(timed.implode()))
-        .group_by("host", hour=col("last_fetched_at").dt.hour())
-        .len("pages"),
+        hours=of_timed.group_by("host", hour=col("last_fetched_at").dt.hour()).len("pages"),
         examples=most_repeats.group_by("host", "repeats").agg(col("url").min()),
-        paces=urls.lazy()
-        .filter(live)
-        .group_by(pace=pace, tenths=(col("ratio_304") * 10).round())
-        .len("pages")
-        .collect(),
+        paces=urls.filter(live).group_by(pace=pace, tenths=(col("ratio_304") * 10).round()).len("pages"),
         savings=_savings(parts, keys, as_of) if as_of and on_record else _SAVINGS.to_frame(),
         events=_newest_events(parts, keys),
     )

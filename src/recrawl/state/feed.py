@@ -124,7 +124,8 @@ def _judge(job: _Job, keys: Keys) -> list[Part]:
         found = merged(found.filter(~among(items)), listings.events(found.filter(among(items)), shown))
     marks = others.filter(col("outcome").is_null())
     revised = among(marks["key"]) if job.changed else pl.lit(True)
-    told = parts.scan("changes", keys).filter(revised if marks.height or not job.changed else pl.lit(False))
+    told = parts.scan("changes", keys).filter(revised)
+    told = told if marks.height or not job.changed else told.clear()
     heard = ~among(imposed.muted(states))
     found, told = found.filter(heard), told.filter(heard, col("imposed").is_null())
     found = pl.concat([found.filter(~revised), events.amendments(told.collect().sort("seq"), found.filter(revised))])
@@ -156,8 +157,8 @@ def _imposed(job: _Job, keys: Keys) -> tuple[pl.DataFrame, pl.DataFrame, pl.Data
     urls = urls.with_columns(excluded=excluded, dropped_at=dropouts.dropped_at(job.settings.cycle))
     states = imposed.states(urls, pl.lit(job.newest, TIME))
     urls = urls.filter(among(pl.concat([ever, states["key"]])))
-    said = parts.scan("changes", keys).filter(among(urls["key"]) if urls.height else pl.lit(False))
-    return urls, states, said.collect().sort("seq")
+    said = parts.scan("changes", keys).filter(among(urls["key"]))
+    return urls, states, (said if urls.height else said.clear()).collect().sort("seq")
 
 
 def _listed(job: _Job, keys: Keys, fetched: pl.Series) -> pl.DataFrame | None:

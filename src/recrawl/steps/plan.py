@@ -188,7 +188,7 @@ def _unfollowed(parts: Parts, outline: Outline) -> int:
 
 def _checks(fit: Fit, activity: Activity, parts: Parts, settings: Settings, cycle: Cycle) -> list[Check]:
     """The checks of a crawl that runs from a home, beside those that every plan makes."""
-    newest = parts.scan("urls").select(pl.col("last_fetched_at").max()).collect().item()
+    newest = max((part.last_at for part in parts.of("urls") if part.last_at), default=None)
     return [
         *alarms.about_the_logs(fit.followup, newest, cycle),
         *alarms.about_the_workers(fit.followup, fit.reporting, fit.health.hosts),

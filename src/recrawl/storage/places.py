@@ -29,6 +29,9 @@ _ADDRESS = re.compile(r"\s*([a-z][a-z0-9+.-]+):(//?)(.*)", re.IGNORECASE | re.DO
 DRAFT = re.compile(r"\..*\.partial")
 _REQUESTS_AT_ONCE = 16
 
+# To find a file's footer, each scan would download its last 256 kB. A longer footer only costs a second request.
+os.environ.setdefault("POLARS_CLOUD_FOOTER_READ_SIZE", str(2**16))
+
 
 def locate(name: Place | str, base: Place = Path()) -> Place:
     """The place that a user names. A relative path starts at `base`."""

@@ -31,10 +31,8 @@ def write(rows: pl.DataFrame, to: Path, compact: bool, ordered_by: Collection[st
     # With their lengths set apart, texts take half the time to compress.
     encodings = dict.fromkeys(whole, "DELTA_BINARY_PACKED") | dict.fromkeys(distinct, "DELTA_LENGTH_BYTE_ARRAY")
     if sent:
-        numbers = rows.select(cs.float(), *whole).head(_SAMPLE_ROWS)
-        repetitive = {each.name for each in numbers if 2 * each.n_unique() < numbers.height}
-        encodings |= dict.fromkeys(cs.expand_selector(rows, cs.float()), "BYTE_STREAM_SPLIT")
-        encodings |= dict.fromkeys(repetitive, "PLAIN")
+        few = rows.select(whole).head(_SAMPLE_ROWS)  # where most values recur, zstd does better by itself
+        encodings |= {each.name: "PLAIN" for each in few if 2 * each.n_unique() < few.height}
     with pq.ParquetWriter(
         to,
         schema,

@@ -71,4 +71,4 @@ RESULTS = {
 SCHEMAS = RECORD | FOLDED | RESULTS | {"plan": PLAN}
 TIMES = dict.fromkeys(("fetches", "repeats", "outcomes", "dropped", "written_off", "steps", "votes"), "fetched_at")
 TIMES |= {"signals": "seen_at", "reads": "read_at", "planned": "planned_at", "changes": "seen_at"}
-TIMES |= {"links": "seen_at", "lent": "fetched_at"}
+TIMES |= {"links": "seen_at", "lent": "fetched_at", "urls": "last_fetched_at"}
