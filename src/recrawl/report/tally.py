@@ -42,7 +42,7 @@ class Tally(NamedTuple):
 def of(
     parts: Parts, keys: list[Keys], as_of: datetime | None, timed: pl.Series, settings: Settings, runner: Runner
 ) -> Tally:
-    """As of the plan or, before there is one, as of the last ingest. Only `timed` hosts have their hours counted."""
+    """The tally as of the plan or, with none, of the last ingest. Only `timed` hosts have their hours counted."""
     on_record = bool(as_of) and any(source.record for source in settings.sources)
     tables = ["scores" if as_of else "urls", "changes", *(("recent_signals", "fetches") if on_record else ())]
     work = partial(_of_shard, parts.only(parts.of(*tables)), as_of, on_record, timed, settings.cycle)
@@ -77,7 +77,7 @@ def _of_shard(
 
 
 def _unscored(urls: pl.LazyFrame) -> pl.LazyFrame:
-    """As waste.sql takes them. The page types are those of the log."""
+    """The state with the columns of scores, as in waste.sql. The page types are those of the log."""
     return urls.with_columns(
         page_type=pl.coalesce("logged_type", "shape"),
         state=pl.lit(None, pl.String),
@@ -115,7 +115,7 @@ def _savings(parts: Parts, keys: Keys, as_of: datetime) -> pl.DataFrame:
 
 
 def _newest_events(parts: Parts, keys: Keys) -> pl.DataFrame:
-    """Those that stand and are news. Older files of the feed are read only if the latest have too few."""
+    """The newest events that stand and are news. Older files are read only if the latest have too few."""
     col, files = pl.col, parts.of("changes")
     withdrawn = parts.only(part for part in files if "corrects" not in part.blank).scan("changes", keys)
     for since in (max((part.first_at for part in files if part.first_at), default=None), None):

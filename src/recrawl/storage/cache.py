@@ -22,7 +22,7 @@ class Cache:
         self._bytes = 0
 
     def __reduce__(self) -> tuple[object, ...]:
-        """Its content never leaves the process, though Dask may move it to another worker or spill it to a disk."""
+        """Pickle it without its files, since Dask may move it to another worker or spill it to a disk."""
         return cache_for, (self._root, self._room_bytes)
 
     def add(self, file: Remote, content: bytes) -> None:
@@ -39,13 +39,13 @@ class Cache:
 
 
 def cache_for(root: Path | Remote, room_bytes: int) -> Cache | None:
-    """This process's own. A disk needs none."""
+    """This process's cache for a root, made if there is none. A root on a disk gets no cache."""
     with _lock:
         return _caches.setdefault(str(root), Cache(root, room_bytes)) if isinstance(root, Remote) else None
 
 
 def keep(file: Path | Remote, draft: Path | None = None) -> None:
-    """Only for a file that is never written again. Without the draft that it is written from, it is downloaded."""
+    """Cache a file that never changes: from its local draft or, given none, by downloading it."""
     if isinstance(file, Remote) and (cache := _serving(file)) and not cache.get(file):
         cache.add(file, (draft or file).read_bytes())
 

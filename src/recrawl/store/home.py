@@ -16,7 +16,7 @@ from recrawl.storage.faults import reaching
 from recrawl.storage.locks import DiskLock, Lease, locked
 from recrawl.storage.places import DRAFT, Place, listing, locate, remove, remove_folder, write_whole
 from recrawl.storage.remote import Remote, Status
-from recrawl.store import catalog, damage
+from recrawl.store import catalog, damage, restores
 from recrawl.store.manifest import FORMAT, Manifest
 from recrawl.store.parts import EMPTY, NAME, Part, Parts, folder, write_part
 from recrawl.store.tables import RECORD, SCHEMAS
@@ -33,7 +33,7 @@ def state_version(settings: Settings) -> str:
     said = {name: host.model_dump(include=judging, exclude_unset=True) for name, host in hosts.items()}
     stating = {"match", "exclude", "ignore_parameters", "keep_parameters"}
     rules = [rule.model_dump(include=stating) for rule in settings.rules if len(stating & rule.model_fields_set) > 1]
-    terms = repr((billing.prices(settings), settings.cycle, said, rules))
+    terms = repr((billing.prices(settings), settings.cycle, settings.ingest.variants_within, said, rules))
     return f"{STATE_VERSION}-{zlib.crc32(terms.encode()):x}"
 
 
@@ -207,6 +207,10 @@ class Home:
 
     def _tidy(self) -> None:
         """Make what a new or damaged home lacks, and clear away what earlier writers left."""
+        if restores.was_copied(self._manifest):
+            manifest = self.manifest
+            manifest.last_seq = max(manifest.last_seq, restores.unused_seq())
+            manifest.write(self._manifest)
         present = self._sweep() if self._manifest.exists() else {}
         self.plans.mkdir(exist_ok=True)
         for table in SCHEMAS:

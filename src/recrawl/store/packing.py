@@ -30,5 +30,5 @@ def unpacked(table: str, rows: pl.LazyFrame) -> pl.LazyFrame:
 
 
 def _toggled(name: str, other: str, schema: pl.Schema) -> pl.Expr:
-    """It undoes itself. A null stays null, and a null or absent `other` changes nothing."""
+    """XOR one column with another, which undoes itself. A null stays null, and a null `other` changes nothing."""
     return (pl.col(name).to_physical() ^ pl.col(other).to_physical().fill_null(0)).cast(schema[name])
