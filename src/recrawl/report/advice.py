@@ -166,9 +166,8 @@ def _useless_validators(snapshot: Snapshot) -> Advice | None:
 
 def _with_a_page(hosts: pl.DataFrame, snapshot: Snapshot) -> pl.DataFrame:
     """The first hosts, each with the `url` of its page that was most often found unchanged."""
-    col, first = pl.col, hosts.head(EXAMPLES)
-    pages = snapshot.tally.examples.filter(col("host").is_in(first["host"].implode())).group_by("host")
-    urls = pages.agg(col("url").filter(col("repeats") == col("repeats").max()).min())
+    first = hosts.head(EXAMPLES)
+    urls = snapshot.most_repeated(first["host"])
     return first.join(urls, on="host", how="left", maintain_order="left").with_columns(url=pl.coalesce("url", "host"))
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, cast
 
 import polars as pl
@@ -14,6 +14,7 @@ from recrawl.report.tally import Tally
 from recrawl.runner import Runner
 from recrawl.settings import Settings
 from recrawl.settings.planning import Policy
+from recrawl.state import shards
 from recrawl.store import damage, views
 from recrawl.store.home import Home
 from recrawl.store.manifest import Manifest
@@ -134,6 +135,13 @@ class Snapshot:
     def tally(self) -> Tally:
         as_of, timed = self.plan.as_of if self.plan else None, self.hosts.drop_nulls("best_hour")["host"]
         return tally.of(self.parts, self.manifest.shard_keys, as_of, timed, self.settings, self.runner)
+
+    def most_repeated(self, hosts: pl.Series) -> pl.DataFrame:
+        """For each of a few hosts, the `url` of its page that was most often found unchanged."""
+        table = "scores" if self.plan else "urls"
+        parts, work = self.parts.only(self.parts.of(table)), partial(tally.most_repeated, table, hosts)
+        found = pl.concat(shards.over(parts, self.manifest.shard_keys, self.runner, "find examples", work))
+        return found.sort(-pl.col("repeats"), "url").unique("host", keep="first").select("host", "url")
 
     @property
     def savings(self) -> pl.DataFrame:

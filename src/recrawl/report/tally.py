@@ -9,7 +9,7 @@ import polars as pl
 from recrawl.runner import Runner
 from recrawl.settings import Settings
 from recrawl.store.parts import Keys, Parts
-from recrawl.transforms.history.state import among
+from recrawl.transforms.history.state import Scan, among
 from recrawl.transforms.runs import as_before
 
 ROWS, WEEK = 10, timedelta(days=7)
@@ -33,7 +33,6 @@ class Tally(NamedTuple):
     restless: pl.DataFrame  # a host's page type: its `pages` that always changed, their `fetches`, and the first `url`
     too_fast: pl.DataFrame  # the same, for those that no budget can keep fresh
     hours: pl.DataFrame  # a `host` and an `hour`, with the `pages` that were last fetched then
-    examples: pl.DataFrame  # a `host`, with the `url` that has most `repeats`
     paces: pl.DataFrame  # a place in PACES as `pace`, and the `tenths` of visits that got a 304, with its live `pages`
     savings: pl.DataFrame  # a `host`: its `pages` on record, their `moves`, and the `visits` and the spend `saved`
     events: pl.DataFrame  # a row of the feed that is among its shard's newest
@@ -56,8 +55,8 @@ def _of_shard(
     urls = (parts.scan("scores", keys) if as_of else _unscored(parts.scan("urls", keys))).select(_READ).collect()
     live, changing = col("state") == "live", col("changes") >= ENOUGH_CHANGES
     fast = col("change_rate") * (cycle / timedelta(days=1)) >= TOO_FAST_A_CYCLE
-    most_repeats = urls.select("host", "repeats", "url").filter(col("repeats") == col("repeats").max().over("host"))
     of_timed = urls.filter(col("host").is_in(timed.implode()))
+    rates = urls.select("change_rate", "ratio_304", "state").filter(live)
     pace = pl.sum_horizontal(1 / col("change_rate") > days for days in PACES.values())
     return Tally(
         counts=urls.group_by("host", "page_type").agg(
@@ -69,10 +68,17 @@ def _of_shard(
         restless=_groups(urls.filter(changing, col("repeats") == 0)),
         too_fast=_groups(urls.filter(changing, col("repeats") != 0, fast, live)),
         hours=of_timed.group_by("host", hour=col("last_fetched_at").dt.hour()).len("pages"),
-        examples=most_repeats.group_by("host", "repeats").agg(col("url").min()),
-        paces=urls.filter(live).group_by(pace=pace, tenths=(col("ratio_304") * 10).round()).len("pages"),
+        paces=rates.group_by(pace=pace, tenths=(col("ratio_304") * 10).round()).len("pages"),
         savings=_savings(parts, keys, as_of) if as_of and on_record else _SAVINGS.to_frame(),
         events=_newest_events(parts, keys),
+    )
+
+
+def most_repeated(table: str, hosts: pl.Series, scan: Scan) -> pl.DataFrame:
+    """For each of a few hosts, the first `url` of those in one shard that have most `repeats`."""
+    urls = scan(table).filter(pl.col("host").is_in(hosts.implode()))
+    return (
+        urls.group_by("host", "repeats").agg(pl.col("url").min()).sort("repeats").unique("host", keep="last").collect()
     )
 
 
