@@ -216,7 +216,7 @@ def flip_a_bit(file):
 )
 def test_damaged_derived_state(evening, damage, tables):
     root = evening.restore()
-    files = list(root.glob(f"derived/{tables}/*.parquet"))
+    files = list(root.glob(f"derived/{tables}/*"))
     assert len(files) > 1
     for file in files:
         damage(file)

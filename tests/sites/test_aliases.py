@@ -78,7 +78,7 @@ def test_the_feed_stands_through_a_rebuild_and_retention_and_follows_a_forget(tm
     assert standing(home, "changed").height == 12
     cli("forget", "--match", "shop.example/p/3*")
     assert live(home) == sorted(set(PAGES) - {PAGES[3]})
-    assert not any(b"/p/3?" in file.read_bytes() for file in tmp_path.glob("derived/**/*.parquet"))
+    assert not any(b"/p/3?" in file.read_bytes() for file in tmp_path.glob("derived/*/part-*"))
 
 
 def test_text_and_diffs_are_the_pages_though_each_link_has_a_session_id(tmp_path):

@@ -14,7 +14,7 @@ from recrawl.report.tally import Tally
 from recrawl.runner import Runner
 from recrawl.settings import Settings
 from recrawl.settings.planning import Policy
-from recrawl.state import shards
+from recrawl.state import scans
 from recrawl.store import damage, views
 from recrawl.store.home import Home
 from recrawl.store.manifest import Manifest
@@ -140,7 +140,7 @@ class Snapshot:
         """For each of a few hosts, the `url` of its page that was most often found unchanged."""
         table = "scores" if self.plan else "urls"
         parts, work = self.parts.only(self.parts.of(table)), partial(tally.most_repeated, table, hosts)
-        found = pl.concat(shards.over(parts, self.manifest.shard_keys, self.runner, "find examples", work))
+        found = pl.concat(scans.over(parts, self.manifest.shard_keys, self.runner, "find examples", work))
         return found.sort(-pl.col("repeats"), "url").unique("host", keep="first").select("host", "url")
 
     @property

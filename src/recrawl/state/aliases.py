@@ -6,7 +6,7 @@ from itertools import chain
 import polars as pl
 
 from recrawl.runner import Runner, ranges
-from recrawl.state import shards, texts
+from recrawl.state import scans, texts
 from recrawl.store.home import Change
 from recrawl.store.parts import Keys, Part, Parts, write_part
 from recrawl.store.takedowns import Takedown
@@ -24,7 +24,7 @@ def catch_up(change: Change, added: Parts, edited: pl.Series | None, runner: Run
     """After a fold of the `added` parts, in which some URLs or all were `edited`. Gives whether any merge differs."""
     earlier, parts = stored(change.parts), change.parts
     state = parts.only(parts.of("urls", "facts"))
-    now = aliases.find(partial(shards.over, state, change.manifest.shard_keys, runner), earlier, change.settings.rules)
+    now = aliases.find(partial(scans.over, state, change.manifest.shard_keys, runner), earlier, change.settings.rules)
     if now.aliases.height:
         now = Kin(now.parameters, now.aliases.filter(~Takedown.of(parts).covers(now.aliases["moved_to"])))
     for table, before, rows in zip(Kin._fields, earlier, now, strict=True):

@@ -9,7 +9,6 @@ from recrawl.settings import Settings
 from recrawl.storage.cache import keep
 from recrawl.store.parts import Keys, Parts
 from recrawl.transforms.history.followup import awaited
-from recrawl.transforms.history.state import Scan
 from recrawl.transforms.pipeline import Shard
 from recrawl.transforms.site.outline import Outline
 
@@ -33,15 +32,6 @@ class HomeShards:
 
     def once(self, name: str, work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         return self._runner.step(name, work, *args, **kwargs)
-
-
-def over(state: Parts, shards: list[Keys], runner: Runner, name: str, work: Callable[[Scan], T]) -> list[T]:
-    """Do work that reads only some tables and columns of each shard."""
-    return runner.over_shards(name, partial(_scanning, state, work), shards)
-
-
-def _scanning(state: Parts, work: Callable[[Scan], T], keys: Keys) -> T:
-    return work(partial(state.scan, keys=keys))
 
 
 def _work_on(load: Callable[[Keys], Shard], work: Callable[[Shard], T], keys: Keys) -> T:

@@ -6,7 +6,7 @@ from functools import partial
 import polars as pl
 
 from recrawl.runner import Runner
-from recrawl.state import activity, shards
+from recrawl.state import activity, scans
 from recrawl.store.home import Change
 from recrawl.store.parts import Keys, Parts
 from recrawl.transforms.cycle import Cycle
@@ -26,7 +26,7 @@ def find(change: Change, recent: Activity, until: datetime, runner: Runner) -> N
     """As at the newest fetch up to a time."""
     parts, manifest, settings = change.parts, change.manifest, change.settings
     state = parts.only(parts.of("urls", "versions", "recent_signals"))
-    over = partial(shards.over, state, manifest.shard_keys, runner)
+    over = partial(scans.over, state, manifest.shard_keys, runner)
     manifest.judged_at = parts.newest_fetch_at(until)
     cycle, ever = Cycle(manifest.judged_at or until, settings.cycle), activity.between(parts, runner)
     change.replace(

@@ -11,7 +11,7 @@ from recrawl.checks import Check
 from recrawl.settings import Settings
 from recrawl.store.home import Change, Home
 from recrawl.store.parts import Part, Parts, write_part
-from recrawl.tables import TIME, complete, schema_of
+from recrawl.tables import TIME, complete, looked_up, schema_of
 from recrawl.transforms import billing, tuning
 from recrawl.transforms.cycle import Cycle
 from recrawl.transforms.history import followup
@@ -26,8 +26,9 @@ _UNREPORTED = schema_of({"planned_at": TIME, "not_before": TIME, "expected_cost"
 
 def enter(change: Change, made: Plan, cycle: Cycle, unheard: pl.Expr) -> None:
     """Put a plan's visits in the record, in place of any plan as of the same time."""
-    rows = made.visits.with_columns(
-        identify(made.visits["url"])["key"],
+    sources = identify(made.visits.filter(lane="source")["url"])
+    keys = pl.concat([made.chosen["url", "key"], sources]).unique("url")
+    rows = looked_up(made.visits, keys, "url").with_columns(
         planned_at=pl.lit(cycle.as_of),
         audited=pl.col("lane") == "audit",
         unheard=unheard,

@@ -134,7 +134,7 @@ def draft(home: Home, change: Change, request: Request, runner: Runner, settings
     ever = activity.between(parts, runner, last=cycle.as_of.date())
     fit, sample = pipeline.fit(shards, settings, cycle, recent, ever, verdicts.stored(parts), reads, sources)
     fit = replace(fit, sources=Takedown.of(parts).barring(accounts.without_leased(fit.sources, leased)))
-    with pool(1) as aside:  # no plan depends on it, and it would leave the other cores idle
+    with pool(1) as aside:  # for hindsight, on which no plan depends
         past = aside.submit(pipeline.in_hindsight, fit, sample, cycle)
         weighted = pipeline.score_sample(sample, fit, settings, cycle, budget)
         ledger, owed = partial(parts.scan, "ledger"), accounts.owed(home, known, cycle, budget)
@@ -143,24 +143,28 @@ def draft(home: Home, change: Change, request: Request, runner: Runner, settings
         scratch = None if runner.can_keep(shards.count) else home.scratch
         keep = partial(_keep, home.root, scratch, prices, settings, cycle, shards.count)
         made, kept = pipeline.plan(shards, fit, settings, cycle, afforded, keep, spent)
+        window = Window.of(cycle.as_of, parts.newest_fetch_at(cycle.as_of) or cycle.as_of)
+        pages = aside.submit(pipeline.look_back, [sampled for _, sampled in kept], past.result(), cycle, window)
+        change.swap(change.parts.of(*RESULTS), [part for part, _ in kept])
+        _add_results(change, made, few := curve.thinned(weighted), fit, cycle)
+        found = _checks(fit, recent, parts, settings, cycle)
 
-    change.swap(change.parts.of(*RESULTS), [part for part, _ in kept])
-    window = Window.of(cycle.as_of, parts.newest_fetch_at(cycle.as_of) or cycle.as_of)
-    pages = pipeline.look_back([sampled for _, sampled in kept], past.result(), cycle, window)
-    levels = _add_hindsight(change, parts, pages, fit, window, budget.unit, settings)
-    change.add("sample", few := curve.thinned(weighted))
-    change.add("chosen", made.visits)
-    change.add("host_stats", stats.host_stats(fit.health.hosts, fit.model.best_hours(), made.visits))
-    change.add("source_stats", stats.source_stats(reads, fit.model.sources, made.revisits, cycle.length))
-    change.add("followup", fit.followup)
+    levels = _add_hindsight(change, parts, pages.result(), fit, window, budget.unit, settings)
     summary = summarize(made, levels, cycle.as_of, afforded, spent, settings)
-    found = [*_checks(fit, recent, parts, settings, cycle), *promises.broken(levels, fit.followup, settings, cycle)]
+    found += promises.broken(levels, fit.followup, settings, cycle)
     summary = replace(summary, checks=[*found, *summary.checks], unfollowed=_unfollowed(parts, outline))
     doubt = {"curve_doubt": str(curve.pace_doubt(few, fit.model, cycle))}
-    change.manifest.last_plan = (
-        plan_files.metadata_of(summary) | plan_files.terms(budget, afforded, settings.target) | doubt
-    )
+    pace = plan_files.terms(budget, afforded, settings.target)
+    change.manifest.last_plan = plan_files.metadata_of(summary) | pace | doubt
     return Draft(made, summary, settings, cycle, followup.unheard(fit.followup, fit.reporting))
+
+
+def _add_results(change: Change, made: Plan, sample: pl.DataFrame, fit: Fit, cycle: Cycle) -> None:
+    change.add("sample", sample)
+    change.add("chosen", made.visits)
+    change.add("host_stats", stats.host_stats(fit.health.hosts, fit.model.best_hours(), made.visits))
+    change.add("source_stats", stats.source_stats(fit.reads, fit.model.sources, made.revisits, cycle.length))
+    change.add("followup", fit.followup)
 
 
 def _add_hindsight(
