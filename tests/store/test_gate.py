@@ -175,7 +175,8 @@ def test_a_takedown_reaches_long_rejects_and_redirects_that_retention_summed_up(
     cli("forget", "--match", "b.example/people/*")
     cli("rebuild")
     assert "ours" in log.home.query("SELECT content FROM rejects").item()
-    assert not [file for file in tmp_path.rglob("part-*") if "PRIVATE" in pl.read_parquet(file).write_ndjson()]
+    read = {".parquet": pl.read_parquet, ".arrow": pl.read_ipc}
+    assert not [file for file in tmp_path.rglob("part-*") if "PRIVATE" in read[file.suffix](file).write_ndjson()]
 
 
 def test_no_redirect_leads_into_a_site_that_was_taken_down(tmp_path, cli):
