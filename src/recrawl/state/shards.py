@@ -6,14 +6,16 @@ from typing import ParamSpec, TypeVar
 
 from recrawl.runner import Runner
 from recrawl.settings import Settings
+from recrawl.storage.cache import keep
 from recrawl.store.parts import Keys, Parts
 from recrawl.transforms.history.followup import awaited
-from recrawl.transforms.history.state import Scan
 from recrawl.transforms.pipeline import Shard
 from recrawl.transforms.site.outline import Outline
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_SMALL_PLAN_ROWS = 100_000  # up to here, one download of a plan costs less than a shard's part of it in each pass
 
 
 class HomeShards:
@@ -32,15 +34,6 @@ class HomeShards:
         return self._runner.step(name, work, *args, **kwargs)
 
 
-def over(state: Parts, shards: list[Keys], runner: Runner, name: str, work: Callable[[Scan], T]) -> list[T]:
-    """Do work that reads only some tables and columns of each shard."""
-    return runner.over_shards(name, partial(_scanning, state, work), shards)
-
-
-def _scanning(state: Parts, work: Callable[[Scan], T], keys: Keys) -> T:
-    return work(partial(state.scan, keys=keys))
-
-
 def _work_on(load: Callable[[Keys], Shard], work: Callable[[Shard], T], keys: Keys) -> T:
     return work(load(keys))
 
@@ -50,6 +43,9 @@ def _load(parts: Parts, settings: Settings, outline: Outline, kept: dict[Keys, S
     if kept and keys in kept:
         return kept[keys]
     state = parts.state(keys)
+    for part in parts.of("planned"):
+        if part.rows <= _SMALL_PLAN_ROWS:
+            keep(parts.path(part))
     planned = awaited(parts.scan("planned", keys), settings.lease).collect()
     shard = Shard.of(state, planned, keys, outline, settings)
     if kept is not None:
