@@ -20,6 +20,7 @@ from recrawl.web.headers import conditions
 from recrawl.web.pacing import throttles
 from recrawl.web.pauses import Pauses
 from recrawl.web.reply import Reply
+from recrawl.web.robots import Robots
 
 # So many in a row, and a host is left for this run.
 MAX_THROTTLES = 3
@@ -69,6 +70,7 @@ class Crawl:
     shared_hosts: dict[str, int]
     bars: Callable[[str], bool]
     needs: Needs
+    robots: dict[str, Robots]
     _next_report: float = 0.0
     _reached: set[str] = field(default_factory=set)
     _closed_origins: dict[str, Reason] = field(default_factory=dict)
@@ -78,7 +80,13 @@ class Crawl:
         workers = [queue for queue in queues for _ in range(min(self.settings.http.host_connections, len(queue)))]
         slots, shift = Slots(fetch.concurrency), Shift(len(workers))
         client = Client(
-            self.settings.http, self.settings.for_host, self.pauses, fetch.credits_header, self.shared_hosts, self.bars
+            self.settings.http,
+            self.settings.for_host,
+            self.pauses,
+            fetch.credits_header,
+            self.shared_hosts,
+            self.bars,
+            self.robots,
         )
         async with client:
             try:

@@ -86,6 +86,7 @@ def fetch_plan(
             plan.shared_hosts(),
             takedown.bars,
             Needs.of(home, to_do["url"]),
+            home.robots,
         )
         asyncio.run(crawl.run(visits(to_do)))
     summary.warnings += [*summary.unmatched.warnings(settings.fetch), *summary.alike()]

@@ -160,8 +160,8 @@ async def _read_all(
         stops.extend([f"{block.url}: {shop.stopped}"] if shop.stopped else [])
         return done
 
-    blocks = chosen.partition_by("block")
-    async with Client(settings.http, settings.for_host, Pauses(home.root), bars=Takedown.of(home.parts).bars) as client:
+    blocks, bars = chosen.partition_by("block"), Takedown.of(home.parts).bars
+    async with Client(settings.http, settings.for_host, Pauses(home.root), bars=bars, robots=home.robots) as client:
         done = await asyncio.gather(*(read_block(settings.sources[rows["block"][0]], rows) for rows in blocks))
     return list(chain.from_iterable(done)), stops
 

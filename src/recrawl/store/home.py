@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -21,6 +22,9 @@ from recrawl.store.parts import EMPTY, NAME, Part, Parts, folder, write_part
 from recrawl.store.tables import RECORD, SCHEMAS
 from recrawl.transforms import billing
 from recrawl.transforms.history.state import STATE_VERSION
+
+if TYPE_CHECKING:
+    from recrawl.web.robots import Robots
 
 SETTINGS_FILE = "recrawl.toml"
 
@@ -96,6 +100,7 @@ class Home:
         self.settings = load_settings(root / SETTINGS_FILE)
         self.plans, self.scratch = root / "plans", root / "derived" / "scratch"
         self.latest_plan = self.plans / "latest.parquet"
+        self.robots: dict[str, Robots] = {}  # by origin, for the polls and fetches of one run
         self._manifest = root / "record" / "manifest.json"
         self._lock: DiskLock | Lease | None = None
         self._change: Change | None = None

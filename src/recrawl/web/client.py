@@ -25,6 +25,7 @@ class Client:
     """Use as `async with Client(settings.http, settings.for_host) as client`.
 
     `requests` and `bytes` count all that it has done, robots.txt and redirects too. It asks for no URL that it `bars`.
+    Clients that are given the same `robots` read each site's robots.txt once between them.
     """
 
     def __init__(
@@ -35,6 +36,7 @@ class Client:
         credits_header: str | None = None,
         shared_hosts: Mapping[str, int] | None = None,
         bars: Callable[[str], bool] = lambda _: False,
+        robots: dict[str, Robots] | None = None,
     ) -> None:
         self._bars = bars
         self._shared_hosts = shared_hosts or {}
@@ -45,7 +47,7 @@ class Client:
         self._headers = _revealed(http.headers, "http.headers")
         self._host_headers = {host: _revealed(each, "http.host_headers") for host, each in http.host_headers.items()}
         self._paces: dict[str, Pace] = {}
-        self._robots: dict[str, Robots] = {}
+        self._robots = {} if robots is None else robots
         self._reading_robots: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def __aenter__(self) -> Self:
@@ -53,6 +55,8 @@ class Client:
 
     async def __aexit__(self, *_: object) -> None:
         await self._wire.close()
+        for origin in [origin for origin, robots in self._robots.items() if robots.rules is None]:
+            del self._robots[origin]  # the next client may have better luck
 
     async def get(
         self,
@@ -122,18 +126,18 @@ class Client:
         """The rules for a URL's site, and the request for them unless they were known."""
         origin = origin_of(url)
         async with self._reading_robots[origin]:
-            known = self._robots.get(origin)
-            if known and monotonic() < known.expires:
-                return known, []
-            reply = await _follow(
-                lambda hop: self._paced(hop, self._headers_for(hop, asked), MAX_ROBOTS_BYTES),
-                f"{origin}/robots.txt",
-                lambda target: not self._bars(target),
-            )
-            robots = self._robots[origin] = Robots.read(reply, self._http.user_agent)
+            robots, cost = self._robots.get(origin), list[Reply]()
+            if robots is None or monotonic() >= robots.expires:
+                reply = await _follow(
+                    lambda hop: self._paced(hop, self._headers_for(hop, asked), MAX_ROBOTS_BYTES),
+                    f"{origin}/robots.txt",
+                    lambda target: not self._bars(target),
+                )
+                robots, cost = Robots.read(reply, self._http.user_agent), [reply]
+                self._robots[origin] = robots
             pace = self.pace(host_of(url))
             pace.delay_seconds = max(pace.delay_seconds, robots.delay_seconds)
-            return robots, [reply]
+            return robots, cost
 
 
 async def _follow(hop: Callable[[str], Awaitable[Reply]], url: str, may_follow: Callable[[str], bool]) -> Reply:
