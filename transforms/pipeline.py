@@ -338,7 +338,9 @@ def _select(
         market = _market(reading.add_up([each.read_gains for each in offers]), fit, settings, cycle, budget)
         on_merit = left * (1 - settings.reserves.audit - settings.reserves.reestimate)
         price = reading.clearing_price(market, candidates, on_merit) if price is None else price
-        sources, revisits = reading.buy(market, price, left)
+        sources = reading.buy(market, price, left)
+        # A backlog's price is that of a few cycles, and must not keep a source from telling of what is more urgent.
+        revisits = reading.revisits(market, afforded.price or min(price, afforded.steady_price))
     on_reads = float(sources["expected_cost"].sum())
     chosen = table.ranked(
         selection.select(candidates, demand, left - on_reads, settings, cycle), fit.health.hosts, cycle

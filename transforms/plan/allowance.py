@@ -28,6 +28,7 @@ class Afforded:
     price: float | None = None  # of reads. A budget for the cycle sets its own
     lines: dict[str, str] = field(default_factory=dict)
     checks: list[Check] = field(default_factory=list)
+    steady_price: float = math.inf  # at which visits would take the `steady` spend, where that has been worked out
 
 
 def period_of(time: datetime, period: Period, first_day: int) -> tuple[datetime, datetime]:

@@ -210,8 +210,8 @@ def clearing_price(market: Market, candidates: pl.DataFrame, amount: float) -> f
     return float(np.exp(low))
 
 
-def buy(market: Market, price: float, amount: float) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The plan's rows for sources, and the cycles between reads that the price affords each source."""
+def buy(market: Market, price: float, amount: float) -> pl.DataFrame:
+    """The plan's rows for sources."""
     col, number = pl.col, market.sources["number"].to_numpy()
     facts = {"bought": market.bought(price), "forced": market.forced, "priority": market.priority(price)}
     sources = market.sources.with_columns(pl.Series(name, values[number]) for name, values in facts.items())
@@ -226,5 +226,10 @@ def buy(market: Market, price: float, amount: float) -> tuple[pl.DataFrame, pl.D
         value=1.0,
         render=False,
     )
-    revisits = sources.select("source", cycles=pl.Series(market.cycles_between(price)[number]))
-    return complete(rows.filter(col("cost").cum_sum() <= amount), PLAN), revisits
+    return complete(rows.filter(col("cost").cum_sum() <= amount), PLAN)
+
+
+def revisits(market: Market, price: float) -> pl.DataFrame:
+    """The `cycles` between reads that the price affords each source."""
+    cycles = market.cycles_between(price)[market.sources["number"].to_numpy()]
+    return market.sources.select("source", cycles=pl.Series(cycles))

@@ -1,6 +1,7 @@
 """Make a plan from a home: hand its files to the pipeline, and keep what comes back."""
 
 import io
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -140,6 +141,7 @@ def draft(home: Home, change: Change, request: Request, runner: Runner, settings
     afforded = pipeline.afford(lambda: weighted, fit, ledger, settings, cycle, budget, spent, owed)
     pace = plan_files.terms(budget, afforded, settings.target)
     prices = scores.clearing_prices(weighted, afforded.steady, settings.policy, cycle.length)
+    afforded = replace(afforded, steady_price=max(prices.values(), default=math.inf))
     window = Window.of(cycle.as_of, parts.newest_fetch_at(cycle.as_of) or cycle.as_of)
     past = pipeline.in_hindsight(fit, sample, cycle)
     look_back = partial(pipeline.look_back, fit=past, cycle=cycle, window=window, shards=shards.count)
