@@ -44,10 +44,11 @@ class Outline:
     # For each child, its lastmod in the index when it was last asked for, and whether that had settled. See stamps.py.
     stamps: dict[str, list[str | bool]] = field(default_factory=dict)
     credit: int = 0
-    # Of a site: when its address was last looked at, the sitemaps and feeds that only this found, and whether
+    # Of a site: when its address was last looked at, the sitemaps that only this found, and whether
     # robots.txt then named any. It is `mapped` once a sitemap has listed its pages.
     surveyed_at: str | None = None
     files: tuple[str, ...] = ()
+    feeds: dict[str, int] = field(default_factory=dict)  # with the reads in a row at which each only repeated others
     named: bool = False
     mapped: bool = False
 

@@ -13,6 +13,7 @@ import polars as pl
 from recrawl.readers.values.fields import from_values
 from recrawl.secrets import hidden
 from recrawl.settings.sources import Source
+from recrawl.sources import feeds
 from recrawl.sources.cache import Cache
 from recrawl.sources.document import INDEXES, Document
 from recrawl.sources.paging import is_sibling, listing_of, place_of, regex_of
@@ -125,6 +126,12 @@ class Reading:
             self.entries += len(apart)
         return children.join(apart, on="url", how="anti", maintain_order="left")
 
+    def only_repeats(self, location: str) -> bool:
+        """Whether a file has said nothing that the files before it had not."""
+        if (own := self.cache.path(location)) not in self._parts:
+            return False
+        return feeds.only_repeats(_entries(own), map(_entries, self._parts[: self._parts.index(own)]))
+
     def close(self) -> None:
         """Judge the read as a whole. A source that shows nothing is broken, not empty."""
         if self.address and (self.links or self._kinds[1:] or not self.problems):
@@ -156,7 +163,7 @@ class Reading:
     def batches(self, read_at: datetime) -> Iterator[Batch]:
         """The signals, a file at a time, and then the read itself."""
         keys = pl.Series(dtype=pl.UInt64)
-        for entries in chain((pl.read_parquet(part.read_bytes()) for part in self._parts), self.apart):
+        for entries in chain(map(_entries, self._parts), self.apart):
             keys.append(entries["key"])
             yield Batch("signals", _signals(entries, self.source, read_at))
         if self.links and self.source.follow_links is not False:
@@ -229,6 +236,10 @@ def mark_empty(readings: Sequence[Reading], catalog: pl.DataFrame) -> None:
         if believed and all(each.blank for each in its_pages):
             for page in its_pages:
                 page.end()
+
+
+def _entries(part: Place) -> pl.DataFrame:
+    return pl.read_parquet(part.read_bytes())
 
 
 def _signals(entries: pl.DataFrame, source: Source, seen_at: datetime) -> pl.DataFrame:

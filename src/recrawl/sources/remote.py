@@ -6,10 +6,8 @@ from collections.abc import Collection
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-import polars as pl
-
-from recrawl.sources import survey
-from recrawl.sources.cache import Copy, Outline
+from recrawl.sources import feeds, survey
+from recrawl.sources.cache import Copy
 from recrawl.sources.document import INDEXES, MAX_BYTES, Document
 from recrawl.sources.document import document as document_of
 from recrawl.sources.listings import NO_ITEMS
@@ -27,7 +25,6 @@ from recrawl.web.reply import Reply
 MAX_FAILURES = 20  # files in a row, after which the site is taken to be down
 GONE_READS = 3  # in a row, after which a child is gone for good, and not just being written anew
 MAX_COPY_AGE = timedelta(days=7)  # then a file is downloaded anyway, in case its validator is stuck
-FEED_MEMORY = 2_000  # entries that a feed inside a sitemap is still taken to list after they scroll off
 
 
 class Walk:
@@ -44,6 +41,7 @@ class Walk:
         self._at_hand: dict[str, Copy] = {}  # what a survey has just opened
         self._last_reply = Reply("")
         self._failures = 0
+        self._feeds: dict[str, int] = {}  # of a site, as in its outline
         self._missed = reading.cache.load_outline().missed
         self._stamps, self._force = Stamps(reading.cache), force
 
@@ -86,36 +84,35 @@ class Walk:
         url, due = url.removesuffix("robots.txt"), self._force or survey.is_due(outline.surveyed_at)
         reading.address, named = url, list[str]()
         self._hosts.add(host_of(url))
-        if due or outline.named or outline.files:
+        if due or outline.named or outline.files or outline.feeds:
             named, reply = await self._client.sitemaps(url)
             reading.add(self._source.url, Document("robots", problem=self._charge(reply).error))
             if reply.error:
                 return
         if due or outline.named != bool(named):
-            outline = await self._survey(url, page or self._charge(await self._client.get(url)), named, outline)
+            page = page or self._charge(await self._client.get(url))
+            outline = await survey.look(reading, url, page, named, self._try)
             reading.cache.save_outline(outline)
-        await self._sitemaps(document_of("robots", [*named, *outline.files], url), depth=0)
+        self._feeds = outline.feeds
+        await self._sitemaps(document_of("robots", [*named, *outline.files, *outline.feeds], url), depth=0)
+        repeats = {feed: reads + 1 if reading.only_repeats(feed) else 0 for feed, reads in outline.feeds.items()}
+        if repeats != outline.feeds:
+            reading.cache.save_outline(replace(outline, feeds=repeats))
 
-    async def _survey(self, url: str, page: Reply, named: list[str], outline: Outline) -> Outline:
-        """A file that could not be asked for may still be there, so the survey is then made again at the next read."""
-        found, sitemaps, feeds = survey.survey(self._source, url, page, named), list[str](), list[str]()
-        self._reading.links, settled = found.links, not _is_unsure(page)
-        if found.warning:
-            self._reading.warn(url, found.warning)
-        for each in (*found.sitemaps, *found.feeds):
-            if (sitemaps and each in found.sitemaps) or not self._may_ask(each):
-                continue
-            copy = await self._open(each, remember_feed=True)
-            self._asked.discard(each)
-            self._found.discard(copy.url)
-            unsure = _is_unsure(self._last_reply)
-            settled &= not unsure
-            if unsure or (copy.document.kind != "listing" and copy.document.entries.height):
-                self._at_hand[each] = copy
-                (feeds if each in found.feeds else sitemaps).append(each)
-        self._reading.found = survey.in_words([*named, *sitemaps], feeds) if settled else None
-        surveyed_at = datetime.now(UTC) if settled else datetime.fromtimestamp(0, UTC)
-        return replace(outline, surveyed_at=surveyed_at.isoformat(), files=(*sitemaps, *feeds), named=bool(named))
+    async def _try(self, url: str) -> bool | None:
+        """Whether a file lists anything, or None if its reply leaves that open. The read need not ask for it again."""
+        if not self._may_ask(url):
+            return False
+        copy = await self._open(url, remember_feed=True)
+        self._asked.discard(url)
+        self._found.discard(copy.url)
+        unsure = survey.is_unsure(self._last_reply)
+        if not unsure and (copy.document.kind == "listing" or copy.document.entries.is_empty()):
+            return False
+        self._at_hand[url] = copy
+        if copy.document.kind in FEEDS:
+            self._feeds[url] = 0
+        return None if unsure else True
 
     async def _sitemaps(self, index: Document, depth: int) -> None:
         queue = deque(self._children(index, depth))
@@ -141,7 +138,8 @@ class Walk:
 
     async def _open_child(self, url: str, lastmod: datetime | None, named: bool) -> Copy:
         cached = self._reading.cache.load(url)
-        if cached and _is_recent(cached) and not self._force and self._stamps.vouch_for(url, lastmod):
+        rests = feeds.rests(self._feeds.get(url, 0))
+        if cached and not self._force and (rests or (_is_recent(cached) and self._stamps.vouch_for(url, lastmod))):
             self._asked.add(url)
             self._found.add(cached.url)
             return cached
@@ -234,7 +232,9 @@ class Walk:
             if self._reading.address and not self._source.is_root and document.kind not in INDEXES:
                 document = replace(document, entries=document.entries.filter(Scope.under([self._source]).covers))
             if remember_feed and cached is not None and document.kind in FEEDS:
-                document = _with_older_entries(document, cached.document)
+                document = feeds.with_older_entries(document, cached.document)
+            elif self._feeds and document.kind == "urlset":
+                document = feeds.without_build_date(document, cached.document if cached else None)
             lasting = all(hop.status in (301, 308) for hop in reply.redirects) and _same_site(reply.url, host_of(url))
             # A 304 would hide the repair of a file that was read only in part.
             to_send = _conditions(reply, document, cached, sent) if lasting and document.complete else {}
@@ -271,11 +271,6 @@ class Walk:
         return reply
 
 
-def _is_unsure(reply: Reply) -> bool:
-    """Whether it leaves open what is at its URL."""
-    return reply.failure != "forbidden" and (reply.status is None or reply.status == 429 or reply.status >= 500)
-
-
 def _is_recent(copy: Copy) -> bool:
     return copy.downloaded_at is not None and datetime.now(UTC) - copy.downloaded_at < MAX_COPY_AGE
 
@@ -301,8 +296,3 @@ def _conditions(reply: Reply, document: Document, cached: Copy | None, sent: dic
 def _same_site(url: str, host: str) -> bool:
     """Whether a URL is on a host or a subdomain of it, `www.` aside."""
     return f".{host_of(url)}".endswith(f".{host.removeprefix('www.')}")
-
-
-def _with_older_entries(feed: Document, before: Document) -> Document:
-    older = before.entries.join(feed.entries, on="key", how="anti", maintain_order="left").head(FEED_MEMORY)
-    return replace(feed, entries=pl.concat([feed.entries, older]))
