@@ -102,6 +102,17 @@ def test_what_may_not_be_followed_is_never_asked_for(site, watcher):
     assert asked == {f"/docs/{name}" for name in ("", "ok", "quiet", "header", "out")}
 
 
+def test_broken_links_wait_behind_the_pages_that_may_be_stale(site, watcher):
+    names = [f"p{n}" for n in range(20)]
+    site["/"] = page("start", *names, *(f"lost{n}" for n in range(20)))
+    site.update({f"/{name}": page(name) for name in names})
+    assert len(watcher.use().night()) == 41
+    later = [path for _ in range(3) for path in watcher.night(budget=6, after=3)]
+    assert later and not [path for path in later if "lost" in path]
+    site["/lost7"] = page("mended")
+    assert "/lost7" in watcher.night(after=100)
+
+
 def calendar(name, month):
     links = "".join(f'<a href="{name(month + step)}">{step}</a>' for step in (-12, -1, 1, 12))
     return f"<main><h1>Month {month}</h1><p>No events in month {month}.</p>{links}</main>"

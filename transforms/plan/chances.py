@@ -51,6 +51,8 @@ def with_chance(urls: pl.DataFrame, returns: Returns, yields: pl.DataFrame, cycl
 
     # A page that has left its source is likely gone, which takes two fetches to prove and makes no copy fresh.
     leaving = col("signal") == WORDS[LEFT]
+    # A link that has only ever been broken, or led elsewhere, turns into a page far less often than a page comes back.
+    astray = col("link_only") & (col("visits") == 0) & col("failure").is_in(["missing", "removed"])
 
     hazard = pl.when(in_doubt).then(tuning.SURE_HAZARD).otherwise("hazard")
     waited = cycle.now - col("looked_at")
@@ -59,7 +61,7 @@ def with_chance(urls: pl.DataFrame, returns: Returns, yields: pl.DataFrame, cycl
         chance=(col("host_chance") * col("back") * shows).clip(1e-6).round_sig_figs(6),
         # A sick host is spared, but not its one probe.
         payoff=pl.when("probe").then(pages / col("health")).otherwise("host_chance")
-        * worth(told, fresh_part)
+        * worth(told * pl.when(astray).then(tuning.SLACK).otherwise(1), fresh_part)
         * worth(novel, pl.lit(0))
         * pl.when(leaving).then(tuning.SLACK).otherwise(1),
         hopeless=((told * pages < tuning.LEAST_CHANCE) & (waited < tuning.LONGEST_WAIT)).fill_null(False),
