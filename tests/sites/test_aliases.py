@@ -189,10 +189,11 @@ def listing(site, watcher, pages):
 
 def test_a_canonical_link_is_believed_only_where_the_content_bears_it_out(site, watcher):
     pages = {"/a": page("a"), "/print/a": page("a", "/a"), "/b/": page("b"), "/b/index.html": page("b")}
+    pages |= {"/d": page("d"), "/d.html": page("d"), "/e": page("e"), "/e.php": page("another e")}
     pages |= {"/": page("home"), "/c": page("c", "/"), "/twin": page("twin"), "/copy": page("twin")}
     pages |= {"/app": page("shell"), **{f"/app/{n}": page("shell", "/app") for n in range(5)}}
     listing(site, watcher, pages).night()
-    merged = {"/print/a": "/a", "/b/index.html": "/b/"}
+    merged = {"/print/a": "/a", "/b/index.html": "/b/", "/d.html": "/d"}
     assert dict(watcher.query("SELECT url, page FROM aliases").rows()) == {
         site.url(a): site.url(b) for a, b in merged.items()
     }

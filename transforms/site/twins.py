@@ -7,7 +7,7 @@ import polars as pl
 from recrawl.transforms import tuning
 from recrawl.transforms.history.state import Over, Scan, among
 
-_INDEX = r"(?i)/(?:index\.(?:\w?html?|php|aspx?))?$"
+_ENDING = r"(?i)(?:(?:/index)?(?:\.(?:\w?html?|php|aspx?))?|/)$"
 
 
 def shared_words(over: Over) -> pl.Series:
@@ -47,10 +47,10 @@ def paired(urls: pl.DataFrame, merged: pl.DataFrame) -> pl.DataFrame:
 
 
 def _path(url: pl.Expr) -> pl.Expr:
-    return url.str.extract(r"^https?://(?:www\.)?([^?;]*)").str.replace(_INDEX, "")
+    return url.str.extract(r"^https?://(?:www\.)?([^?;]*)").str.replace(_ENDING, "")
 
 
 def _loose(url: pl.Expr) -> pl.Expr:
-    """Without what a server seldom tells apart: `/a/index.html?y=2&x=1` is as `/a?x=1&y=2`."""
+    """Without what a server seldom tells apart: `/a/index.html?y=2&x=1` and `/a.html?x=1&y=2` are as `/a?x=1&y=2`."""
     query = url.str.extract(r"[?;](.*)").fill_null("").str.split("&").list.sort().list.join("&")
     return _path(url) + "?" + query
