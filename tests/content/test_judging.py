@@ -188,6 +188,11 @@ NOINDEX = '<meta name="robots" content="noindex">'
 WALLS = {
     "on three pages": (3, lambda n, night: 3 <= night < 6, ""),
     "on a lone page, which it keeps out of indexes": (1, lambda n, night: 3 <= night < 6, NOINDEX),
+    "on a lone page, which says none to robots": (
+        1,
+        lambda n, night: 3 <= night < 6,
+        NOINDEX.replace("noindex", "none"),
+    ),
     "on some pages for a night": (12, lambda n, night: night == 3 and n > 8, ""),
     "on other pages each night": (12, lambda n, night: 2 <= night < 6 and (n + night) % 6 < 2, ""),
 }

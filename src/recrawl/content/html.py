@@ -67,10 +67,8 @@ class Page:
     def as_copy(self, blocks: Blocks, roles: str) -> Copy:
         title = next((words(node) for node in self.of("title") if node.parent and node.parent.tag != "svg"), None)
         heading = next((text[2:] for text in blocks.texts if text.startswith("# ")), None)
-        robots = (meta for meta in self.metas if (meta.get("name") or "").lower() == "robots")
-        noindex = any("noindex" in (each.get("content") or "").lower() for each in robots)
         places = [place + IN_PART * (place in self._cut) for place in blocks.places] if self._cut else blocks.places
-        return Copy(blocks.texts, places, roles, title or heading, noindex)
+        return Copy(blocks.texts, places, roles, title or heading)
 
 
 def content_of(page: Page, watched: Sequence[str] = ()) -> tuple[Copy, dict[str, object]]:

@@ -57,6 +57,9 @@ class Pointers(NamedTuple):
                 found[target] = found.get(target, False) or in_menu
         return found
 
+    def noindex(self, header: str | None) -> bool:
+        return _says("noindex", self.robots, header)
+
     def _base(self, url: str) -> str:
         return (self.base and canonical(self.base, url)) or url
 
@@ -97,7 +100,7 @@ def columns(
     if led_to == url:
         for name, written in (("canonical_link", found.canonical), ("refresh_url", found.refresh)):
             row[name] = next((each for each in found.resolved([written] if written else [], url) if each != url), None)
-        row["robots_noindex"] = _says("noindex", found.robots, header)
+        row["robots_noindex"] = found.noindex(header)
     if copy and not copy.named and (bare := _QUERY.subn(r"\1)", "\0".join(copy.texts)))[1]:
         row["bare_hash"] = copy._replace(texts=[bare[0]]).digest()
     if url in scope:

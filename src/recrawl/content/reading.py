@@ -67,7 +67,8 @@ class Reading(NamedTuple):
                 "content_hash": None,
                 "fields": None,
             }
-        logged = self.copy and self.copy.as_logged(self.record.content_hash or "", self.record.extractor)
+        copy = self.copy and self.copy._replace(noindex=self.pointers.noindex(where.robots))
+        logged = copy and copy.as_logged(self.record.content_hash or "", self.record.extractor)
         found = {**self.record._asdict(), "fields": self.fields, COPY_COLUMN: logged, **said}
         if former:
             from recrawl.content.former import former_hash
