@@ -69,6 +69,7 @@ def cache_of(home: Home) -> Iterator[Place]:
 
 def poll(home: Home, allow_private: bool = False, force: bool = False) -> Polled:
     """Read each source that is due, or with `force` every one. A broken source is recorded and raises nothing."""
+    home.robots.clear()  # a run begins here
     with cache_of(home) as folder:
         mend(home, Runner(home.settings.compute))
         chosen = due = _choose(home, force)

@@ -100,7 +100,7 @@ class Home:
         self.settings = load_settings(root / SETTINGS_FILE)
         self.plans, self.scratch = root / "plans", root / "derived" / "scratch"
         self.latest_plan = self.plans / "latest.parquet"
-        self.robots: dict[str, Robots] = {}  # by origin, for the polls and fetches of one run
+        self.robots: dict[str, Robots] = {}  # by origin, for a run's poll and the fetches after it
         self._manifest = root / "record" / "manifest.json"
         self._lock: DiskLock | Lease | None = None
         self._change: Change | None = None
