@@ -201,7 +201,7 @@ def test_fetch_makes_a_crawl_from_nothing_but_a_sitemap(api, cli, tmp_path):
 
         assert "Made 5 of 5 visits: 5 downloaded" in cli("run", "--fetch", "--allow-private", "--budget", 30).stdout
         assert "not modified" in cli("run", "--fetch", "--allow-private", "--budget", 30).stdout
-        assert site.paths().count("/robots.txt") == 2  # a run's poll and its fetch share one
+        assert [each.path for each in site.requests].count("/robots.txt") == 2  # one for each run
     assert was_free == [True] * 10
     assert query(tmp_path, "SELECT count(DISTINCT url), count(*) FROM fetches").row(0) == (5, 10)
 
