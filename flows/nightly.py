@@ -88,14 +88,14 @@ def nightly(
                     if not _fetch(opened, opened.latest_plan, allow_private, runner):
                         break
             runner.stage("lock", lock)
-        announce([f"Wrote {runner.stage('report', write_report, opened)}"])
+        announce([f"Wrote {runner.stage('report', write_report, opened, runner=runner)}"])
         if summary.published:
             check_log.enforce(opened)
     return plan if isinstance(plan, Path) else str(plan)
 
 
 def _ingest(home: Home, logs: Sequence[str], runner: TaskRunner) -> list[str]:
-    """Returns the warnings. A file that cannot be used is one of them, since a plan without it beats none."""
+    """Ingest, and return the warnings. A bad file is only a warning, since a plan without it is better than none."""
     configured = home.settings.ingest
     intakes: list[tuple[Table, Sequence[str], bool]] = [
         ("pages", configured.pages, True),
@@ -124,11 +124,12 @@ def _plan(home: Home, request: Request, runner: TaskRunner) -> Summary:
 
 
 def _fetch(home: Home, plan: Place, allow_private: bool, runner: TaskRunner) -> bool:
-    """Gives whether any visit was made."""
+    """Carry out the plan, and return whether any visit was made."""
 
     def tell(so_far: Fetched) -> None:
         runner.tell(f"fetch: {so_far.outcomes.total():,} of {so_far.planned:,} visits")
 
+    runner.drop_caches()
     fetched = runner.stage("fetch", fetch_plan, home, plan, allow_private=allow_private, on_progress=tell)
     announce(fetched.lines(), fetched.warnings)
     return bool(fetched.outcomes)

@@ -1,7 +1,7 @@
 """How steps are run. The steps order themselves; a runner decides where each one executes, and who is told."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -33,6 +33,12 @@ def ranges(compute: Compute, rows: float, least: int = 1) -> list[tuple[int, int
     """Ranges of keys, so many that a thread can hold each one's share of the rows."""
     count = max(least, 1 << int(rows // at_once(compute, BYTES_A_ROW)).bit_length())
     return [shard_range(number, count) for number in range(count)]
+
+
+def placed(number: int, threads: Mapping[T, int]) -> list[T]:
+    """The worker, if there is any, for the work of that number. So a shard goes in each pass to where its files are."""
+    slots = [worker for n in range(max(threads.values(), default=0)) for worker in threads if n < threads[worker]]
+    return [slots[number % len(slots)]] if slots else []
 
 
 class Runner:

@@ -63,8 +63,9 @@ def serve(
 
     root = open_home(home, [], Request(budget, target=target)).root
     os.environ.setdefault("PREFECT_LOGGING_LOGGERS_PREFECT_TASK_RUNS_LEVEL", "WARNING")
-    from recrawl.flows import schedule
+    from recrawl.flows import schedule, server
 
+    password_file = server.password_file()
     when = schedule.parse_cron(cron)
     options = {
         "budget": budget,
@@ -78,6 +79,8 @@ def serve(
     def ready() -> None:
         say(f'Serving {root} on "{when.cron}" (UTC). Ctrl-C stops it.')
         say(f"Prefect's UI is at {ui}")
+        if password_file:
+            say(f"Its password is in {password_file}")
 
     with _server(schedules=True) as ui:
         asyncio.run(schedule.serve(root, when, options, ready))
@@ -85,7 +88,10 @@ def serve(
 
 @contextmanager
 def nightly_flow(quiet: bool = False) -> Iterator[Callable[..., Path | str]]:
-    """The flow, with a server to run on, speaking as the other commands do. If quiet, it shows only progress."""
+    """Yield the flow, with a Prefect server running and its messages sent to the terminal.
+
+    If `quiet`, only progress is shown.
+    """
     if "PREFECT_LOGGING_LEVEL" not in os.environ:
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     with _server(schedules=False):

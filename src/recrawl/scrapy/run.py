@@ -10,10 +10,10 @@ from scrapy import signals
 from scrapy.crawler import Crawler
 
 from recrawl.checks import Check
+from recrawl.content.unmatched import Unmatched
 from recrawl.fetcher.journal import open_journal
 from recrawl.fetcher.log_rows import Row
 from recrawl.fetcher.needs import Needs
-from recrawl.fetcher.unmatched import Unmatched
 from recrawl.ingest.bodies import outdated
 from recrawl.scrapy.options import Options, ignored
 from recrawl.scrapy.records import Records
@@ -26,7 +26,7 @@ log = logging.getLogger("recrawl")
 
 
 class Run:
-    """Only the add-on has a `home`. Rows go to its journal, unless `RECRAWL_LOG` names a file."""
+    """One crawl's shared state. Rows go to the home's journal with the add-on, unless `RECRAWL_LOG` names a file."""
 
     def __init__(self, crawler: Crawler, home: Home | None = None) -> None:
         given = crawler.settings

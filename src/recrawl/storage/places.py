@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from recrawl.errors import RecrawlError, writing
-from recrawl.storage import faults
+from recrawl.storage import cache, faults
 from recrawl.storage.credentials import storage_options
 from recrawl.storage.remote import Remote, Status
 
@@ -27,6 +28,9 @@ SCHEMES = {"s3": "s3", "s3a": "s3", "gs": "gs", "az": "az"}
 _ADDRESS = re.compile(r"\s*([a-z][a-z0-9+.-]+):(//?)(.*)", re.IGNORECASE | re.DOTALL)
 DRAFT = re.compile(r"\..*\.partial")
 _REQUESTS_AT_ONCE = 16
+
+# To find a file's footer, each scan would download its last 256 kB. A longer footer only costs a second request.
+os.environ.setdefault("POLARS_CLOUD_FOOTER_READ_SIZE", str(2**16))
 
 
 def locate(name: Place | str, base: Place = Path()) -> Place:
@@ -112,7 +116,7 @@ def remove(files: Iterable[Place]) -> None:
 
 
 def remove_folder(folder: Place) -> None:
-    """As far as that can be done."""
+    """Delete a folder, and ignore any failure."""
     if isinstance(folder, Remote):
         with suppress(RecrawlError):
             remove(listing(folder))
@@ -121,7 +125,7 @@ def remove_folder(folder: Place) -> None:
 
 
 def workroom(near: Place) -> TemporaryDirectory[str]:
-    """A local folder for one process's passing files: within `near`, if that is on a disk."""
+    """A temporary local folder: inside `near` if that is on a disk, and else in the system's."""
     near.mkdir(parents=True, exist_ok=True)
     return TemporaryDirectory(dir=near if isinstance(near, Path) else gettempdir(), ignore_cleanup_errors=True)
 
@@ -130,7 +134,13 @@ def scan_parquet(files: Sequence[Place], **options: Any) -> "pl.LazyFrame":
     """Only the columns and row groups that a query needs are read. Collect it within `faults.reaching`."""
     import polars as pl
 
-    if isinstance(first := files[0], Remote):
-        retries = {"max_retries": faults.RETRIES, "retry_timeout_ms": 1000 * faults.RETRY_SECONDS}
-        options |= {"storage_options": storage_options(first.scheme) | retries, "credential_provider": None}
-    return pl.scan_parquet([str(file) for file in files], glob=False, hive_partitioning=False, **options)
+    options |= {"glob": False, "hive_partitioning": False}
+    if not isinstance(first := files[0], Remote):
+        return pl.scan_parquet([str(file) for file in files], **options)
+    retries = {"max_retries": faults.RETRIES, "retry_timeout_ms": 1000 * faults.RETRY_SECONDS}
+    remote = options | {"storage_options": storage_options(first.scheme) | retries, "credential_provider": None}
+    sources: list[Any] = [cache.kept(file) or str(file) for file in files]
+    # One scan takes either addresses or contents.
+    return pl.concat(
+        pl.scan_parquet([*some], **(remote if kind is str else options)) for kind, some in groupby(sources, type)
+    )

@@ -12,11 +12,12 @@ import polars as pl
 
 from recrawl.errors import RecrawlError, writing
 from recrawl.settings import Settings, load_settings
+from recrawl.storage.cache import Cache, cache_for
 from recrawl.storage.faults import reaching
 from recrawl.storage.locks import DiskLock, Lease, locked
 from recrawl.storage.places import DRAFT, Place, listing, locate, remove, remove_folder, write_whole
 from recrawl.storage.remote import Remote, Status
-from recrawl.store import catalog, damage
+from recrawl.store import catalog, damage, restores
 from recrawl.store.manifest import FORMAT, Manifest
 from recrawl.store.parts import EMPTY, NAME, Part, Parts, folder, write_part
 from recrawl.store.tables import RECORD, SCHEMAS
@@ -36,7 +37,7 @@ def state_version(settings: Settings) -> str:
     said = {name: host.model_dump(include=judging, exclude_unset=True) for name, host in hosts.items()}
     stating = {"match", "exclude", "ignore_parameters", "keep_parameters"}
     rules = [rule.model_dump(include=stating) for rule in settings.rules if len(stating & rule.model_fields_set) > 1]
-    terms = repr((billing.prices(settings), settings.cycle, said, rules))
+    terms = repr((billing.prices(settings), settings.cycle, settings.ingest.variants_within, said, rules))
     return f"{STATE_VERSION}-{zlib.crc32(terms.encode()):x}"
 
 
@@ -103,6 +104,7 @@ class Home:
         self.robots: dict[str, Robots] = {}  # by origin, for a run's poll and the fetches after it
         self._manifest = root / "record" / "manifest.json"
         self._lock: DiskLock | Lease | None = None
+        self._cache: Cache | None = None  # lasts as long as the lock
         self._change: Change | None = None
 
     @classmethod
@@ -158,11 +160,12 @@ class Home:
             return
         with locked(self.root / "record" / "lock", f"{self.root} is locked by") as self._lock:
             try:
+                self._cache = cache_for(self.root, self.settings.compute.cache_bytes)
                 with reaching(self.root):
                     self._tidy()
                     yield
             finally:
-                self._lock = None
+                self._lock = self._cache = None
 
     def confirm_lock(self) -> None:
         """Before a write that no commit guards. A process that stalls can lose the lock of a bucket."""
@@ -209,6 +212,10 @@ class Home:
 
     def _tidy(self) -> None:
         """Make what a new or damaged home lacks, and clear away what earlier writers left."""
+        if restores.was_copied(self._manifest):
+            manifest = self.manifest
+            manifest.last_seq = max(manifest.last_seq, restores.unused_seq())
+            manifest.write(self._manifest)
         present = self._sweep() if self._manifest.exists() else {}
         self.plans.mkdir(exist_ok=True)
         for table in SCHEMAS:
