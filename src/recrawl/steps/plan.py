@@ -1,6 +1,7 @@
 """Make a plan from a home: hand its files to the pipeline, and keep what comes back."""
 
 import io
+import math
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
@@ -140,6 +141,7 @@ def draft(home: Home, change: Change, request: Request, runner: Runner, settings
         ledger, owed = partial(parts.scan, "ledger"), accounts.owed(home, known, cycle, budget)
         afforded = pipeline.afford(lambda: weighted, fit, ledger, settings, cycle, budget, spent, owed)
         prices = scores.clearing_prices(weighted, afforded.steady, settings.policy, cycle.length)
+        afforded = replace(afforded, steady_price=max(prices.values(), default=math.inf))
         scratch = None if runner.can_keep(shards.count) else home.scratch
         keep = partial(_keep, home.root, scratch, prices, settings, cycle, shards.count)
         made, kept = pipeline.plan(shards, fit, settings, cycle, afforded, keep, spent)

@@ -69,6 +69,7 @@ def cache_of(home: Home) -> Iterator[Place]:
 
 def poll(home: Home, allow_private: bool = False, force: bool = False) -> Polled:
     """Read each source that is due, or with `force` every one. A broken source is recorded and raises nothing."""
+    home.robots.clear()  # a run begins here
     with cache_of(home) as folder:
         mend(home, Runner(home.settings.compute))
         chosen = due = _choose(home, force)
@@ -160,8 +161,8 @@ async def _read_all(
         stops.extend([f"{block.url}: {shop.stopped}"] if shop.stopped else [])
         return done
 
-    blocks = chosen.partition_by("block")
-    async with Client(settings.http, settings.for_host, Pauses(home.root), bars=Takedown.of(home.parts).bars) as client:
+    blocks, bars = chosen.partition_by("block"), Takedown.of(home.parts).bars
+    async with Client(settings.http, settings.for_host, Pauses(home.root), bars=bars, robots=home.robots) as client:
         done = await asyncio.gather(*(read_block(settings.sources[rows["block"][0]], rows) for rows in blocks))
     return list(chain.from_iterable(done)), stops
 
