@@ -80,12 +80,13 @@ def test_a_validator_tells_of_an_edit_where_only_hashes_of_two_extractors_are_lo
     assert home.query("FROM changes WHERE kind = 'changed'")["url"].to_list() == ["https://a.example/1"]
 
 
-def test_a_key_that_an_api_repeats_is_not_kept(tmp_path, site, cli):
-    (tmp_path / "recrawl.toml").write_text(HTTP_TOML)
+def test_a_key_that_an_api_repeats_is_not_kept(tmp_path, site, cli, monkeypatch):
+    monkeypatch.setenv("API_KEY", "s3cr3tvalue")
+    rule = f'[[rules]]\nmatch = "{site.url("/a")}"\nfetch_url = "{site.url("/api")}?api_key=${{API_KEY}}"\n'
+    (tmp_path / "recrawl.toml").write_text(f"{HTTP_TOML}\n{rule}")
     site["/api?api_key=s3cr3tvalue"] = json.dumps({"price": 5, "self": "s3cr3tvalue"})
     site["/b"] = '<a href="/file?token=s3cr3tvalue">File</a>'
     home = Home(tmp_path)
-    pages = {"url": [site.url("/a"), site.url("/b")], "fetch_url": [site.url("/api?api_key=s3cr3tvalue"), None]}
-    home.ingest(pl.DataFrame(pages), table="pages")
+    home.ingest(pl.DataFrame({"url": [site.url("/a"), site.url("/b")]}), table="pages")
     night(home, cli)
     assert [("***" in text, "s3cr3t" in text) for text in home.query("FROM documents")["text"]] == [(True, False)] * 2

@@ -48,7 +48,7 @@ def test_a_run_is_a_task_per_step_and_says_what_plan_says(api, cli, tmp_path):
     shards = Home.open(tmp_path).manifest.shards
     assert shards > 1
     once = ["lock", "ingest pages", "ingest fetches", "ingest journal", "plan", "prepare", "fit", "select", "publish"]
-    by_shard = ["fold", "compare words", "compare", "judge", "number", "count", "sample", "score"]
+    by_shard = ["fold", "compare words", "compare", "judge", "number", "count", "sample", "score", "sum up"]
     assert names == Counter([*once, "add up", "report", *by_shard * shards])
     artifact = httpx.get(f"{api}/artifacts/recrawl-plan/latest").json()
     assert artifact["flow_run_id"] == run["id"]

@@ -156,6 +156,13 @@ def test_items_that_straddle_two_files_are_one_fetch(tmp_path, how):
     assert split.query("SELECT count(*) FROM fetches").item() == 12
 
 
+def test_visits_of_two_plans_are_two_fetches_however_close(tmp_path):
+    crawl = Crawl(tmp_path, TOML)
+    for seconds, plan_id in enumerate("ab"):
+        crawl.ingest(pl.DataFrame([{**item("S", 10, seconds), "plan_id": plan_id}]))
+    assert crawl.query("SELECT sum(requests)::INT FROM spend").item() == 2
+
+
 def test_a_last_line_that_was_cut_takes_back_its_whole_fetch(tmp_path):
     crawl, log = Crawl(tmp_path / "home", TOML), tmp_path / "items.csv"
     items = [item("S", 10), item("S", 10, 1, url=f"{URL}/other"), item("L", 25, 2)]

@@ -22,7 +22,8 @@ _ITEM = pl.concat_str("content_hash", pl.col("fields").fill_null(""), separator=
 def sharing(items: pl.DataFrame, gap: timedelta, *owner: str) -> pl.DataFrame:
     """Of items in order of owner and time, those that share a fetch with others, with its number as FETCH."""
     time = pl.col("fetched_at")
-    items = items.with_columns((~as_before(*owner) | (time.diff() > gap)).cum_sum().alias(FETCH))
+    same = as_before(*owner, *{"plan_id"} & {*items.columns})  # two plans' visits are two fetches, however close
+    items = items.with_columns((~same | (time.diff() > gap)).cum_sum().alias(FETCH))
     if items[FETCH].max() in (None, items.height):
         return items.clear()
     polled = (time.max() - time.min()).over(FETCH) > gap * _LONGEST_FETCH

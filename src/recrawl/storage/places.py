@@ -89,6 +89,20 @@ def save(place: Place, content: bytes | memoryview) -> None:
     write_whole(place, lambda draft: draft.write_bytes(content), durable=False)
 
 
+def start_flushing(place: Place) -> None:
+    """Have the disk begin on a file, so that `flush` will not wait long."""
+    if isinstance(place, Path) and hasattr(os, "posix_fadvise"):
+        with place.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def flush(places: Iterable[Place]) -> None:
+    """Make files outlast a power cut. In a bucket they already do."""
+    files = [place for place in places if isinstance(place, Path)]
+    for path in (*files, *({file.parent for file in files} if os.name == "posix" else ())):
+        _flush(path)
+
+
 def _flush(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
     try:

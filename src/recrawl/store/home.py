@@ -192,6 +192,7 @@ class Home:
                     now = change.manifest.committed_at = datetime.now(UTC)
                     dropped = set(change.manifest.previous) - {part.name for part in change.manifest.parts}
                     change.manifest.retired = before.lately_retired() | dict.fromkeys(sorted(dropped), now)
+                    change.parts.only(set(change.manifest.parts) - set(before.parts)).make_durable()
                     self.confirm_lock()
                     change.manifest.write(self._manifest)
             except BaseException:

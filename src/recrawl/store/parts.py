@@ -16,7 +16,7 @@ from pydantic import BaseModel, ConfigDict
 from zlib_ng.zlib_ng import crc32
 
 from recrawl.storage.cache import keep
-from recrawl.storage.places import Place, listing, scan_parquet, write_whole
+from recrawl.storage.places import Place, flush, listing, scan_parquet, start_flushing, write_whole
 from recrawl.storage.remote import Remote
 from recrawl.store import packing
 from recrawl.store.tables import FOLDED, RECORD, RESULTS, SCHEMAS, STATE, TIMES
@@ -87,7 +87,9 @@ def write_part(root: Place, table: str, rows: pl.DataFrame) -> Part:
         crc = checksum(to)
         keep(path, to)
 
-    write_whole(path, write, durable=table not in _CHECKED)
+    write_whole(path, write, durable=False)
+    if table not in _CHECKED:
+        start_flushing(path)
     times = rows[TIMES[table]] if table in TIMES else pl.Series()
     return Part.model_validate(
         {
@@ -253,6 +255,10 @@ class Parts:
     def horizon(self) -> datetime | None:
         """The time of the newest fetch that retention has dropped."""
         return max((part.last_at for part in self.of("dropped") if part.last_at), default=None)
+
+    def make_durable(self) -> None:
+        """Before they are committed. The state need not be, since it is checked before each use."""
+        flush(self.path(part) for part in self.parts if part.table not in _CHECKED)
 
     def are_sound(self) -> bool:
         """Whether the files of the state are still as they were written."""

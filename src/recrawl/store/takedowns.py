@@ -30,6 +30,7 @@ _NOTES = ("error", "reason")
 _COPIES, _TOKENS = (
     (
         "fields",
+        "variants",
         "old",
         "new",
         "diff",
