@@ -15,6 +15,9 @@ from recrawl.transforms.site.frontier import STARVED
 
 # Enough to tell pages apart, and few enough that the order of floating-point sums does not show.
 DIGITS = 6
+RATIO_304 = pl.when(pl.col("recent_visits") > 0).then(
+    pl.col("recent_304s").bitwise_count_ones() / pl.col("recent_visits")
+)
 
 
 def with_estimate(urls: pl.DataFrame, estimate: pl.DataFrame, cycle: Cycle) -> pl.DataFrame:
@@ -23,9 +26,7 @@ def with_estimate(urls: pl.DataFrame, estimate: pl.DataFrame, cycle: Cycle) -> p
         *estimate.with_columns(col("change_rate", "rate_low", "rate_high", "p_changed").round_sig_figs(DIGITS)),
         age_days=_days(cycle.now - col("visited_at")),
         last_gap_days=_days(col("visited_at") - col("previous_visit_at")).clip(0),
-        ratio_304=pl.when(col("recent_visits") > 0).then(
-            col("recent_304s").bitwise_count_ones() / col("recent_visits")
-        ),
+        ratio_304=RATIO_304,
     ).with_columns(watched_days=_watched_days())
 
 

@@ -63,7 +63,7 @@ class Identifier:
         return self._table
 
     def _hashes(self, urls: pl.Series) -> Hashes:
-        """None is 0, which marks a free slot."""
+        """All are odd, since 0 marks a free slot."""
         return np.asarray(urls.hash(self._seed).to_numpy() | np.uint64(1))
 
     def _slots(self, hashes: Hashes, turn: int) -> NDArray[np.int64]:

@@ -10,6 +10,7 @@ from recrawl.runner import Runner
 from recrawl.settings import Settings
 from recrawl.store.parts import Keys, Parts
 from recrawl.transforms.history.state import Scan, among
+from recrawl.transforms.plan.scores import RATIO_304
 from recrawl.transforms.runs import as_before
 
 ROWS, WEEK = 10, timedelta(days=7)
@@ -88,7 +89,7 @@ def _unscored(urls: pl.LazyFrame) -> pl.LazyFrame:
         page_type=pl.coalesce("logged_type", "shape"),
         state=pl.lit(None, pl.String),
         change_rate=pl.lit(None, pl.Float64),
-        ratio_304=pl.col("recent_304s").bitwise_count_ones() / pl.col("recent_visits").replace(0, None),
+        ratio_304=RATIO_304,
     )
 
 

@@ -66,24 +66,25 @@ def write_part(root: Place, table: str, rows: pl.DataFrame) -> Part:
     from recrawl.store import arrow, parquet  # here, since Arrow is slow to load and most readers do without it
 
     keys, blank = ALL_KEYS, [column.name for column in rows if column.null_count() == rows.height]
-    mapped = table in _UNQUERIED and not isinstance(root, Remote)
+    sent = isinstance(root, Remote)
+    mapped = table in _UNQUERIED and not sent
     path, crc = folder(root, table) / f"part-{uuid.uuid4().hex[:20]}.{'arrow' if mapped else 'parquet'}", 0
     if rows.height:
         rows = rows.drop(name for name in blank if name in SCHEMAS[table] and name != TIMES.get(table))
     if "key" in rows.columns and rows.height:
         rows = rows if rows["key"].is_sorted() else by_key(rows)
         keys = (rows["key"][0], rows["key"][-1])
-    if packed := table in packing.REPEATS and isinstance(root, Remote):
+    if packed := table in packing.REPEATS and sent:
         rows = packing.packed(table, rows)
 
     def write(to: Path) -> None:
         nonlocal crc
         # What is written anew each night is not worth compressing, unless it goes over a network.
-        compact = table in RECORD or table in ("outcomes", "steps", "votes") or isinstance(root, Remote)
+        compact = table in RECORD or table in ("outcomes", "steps", "votes") or sent
         if mapped:
             arrow.write(rows, to)
         else:
-            parquet.write(rows, to, compact, ("key", "day", "seq", TIMES.get(table, "")), sent=isinstance(root, Remote))
+            parquet.write(rows, to, compact, ("key", "day", "seq", TIMES.get(table, "")), sent)
         crc = checksum(to)
         keep(path, to)
 
