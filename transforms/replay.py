@@ -54,9 +54,8 @@ def advance(
         overlap = record.rows("fetches", late["key"], cast(datetime, late["fetched_at"].min()))
         repeats = in_order(pl.concat([overlap, late]))[1].join(late, on="row_id", how="semi")
         revised.append(without(late, repeats["row_id"])["key"])
-    if "fetches" in new and new["fetches"]["variants"].count():  # they may go on from the items of the last fetch
-        since = pl.col("fetched_at") - settings.ingest.variants_within
-        parts = new["fetches"].filter(pl.col("variants").is_not_null()).select("key", "row_id", since)
+    if "fetches" in new:  # a row that soon follows its URL's last may be more of the same fetch: see history/items.py
+        parts = new["fetches"].select("key", "row_id", pl.col("fetched_at") - settings.ingest.variants_within)
         revised.append(_late(without(parts, repeats["row_id"]), "fetched_at", state.urls, "last_fetched_at")["key"])
     keys = pl.concat(revised).unique()
     on_time = {name: rows.filter(~among(keys)) if len(keys) else rows for name, rows in new.items()}
@@ -126,5 +125,5 @@ def _late(rows: pl.DataFrame, time: str, urls: pl.DataFrame, folded_until: str) 
     newest = cast(datetime | None, urls[folded_until].max())
     if newest is None or rows.is_empty() or newest < cast(datetime, rows[time].min()):
         return rows.clear()
-    rows = rows.join(urls.select("key", folded_until), on="key")
+    rows = rows.filter(pl.col(time) <= newest).join(urls.select("key", folded_until), on="key")
     return rows.filter(pl.col(time) <= pl.col(folded_until)).drop(folded_until)

@@ -8,6 +8,7 @@ import pytest
 from log_files import read_content, read_path
 from loopback import Page, Site, redirect
 
+import recrawl
 from recrawl.errors import RecrawlError
 from recrawl.readers.formats import scrapy_log, text
 
@@ -83,6 +84,28 @@ def test_items_join_their_page_however_late_and_wherever_chunks_end(tmp_path, mo
     rows, _ = read_content(tmp_path, log, hash_columns=["price", "status"], timezone="Europe/Berlin")
     assert rows["url", "fetched_at", "status"].rows() == [(URL, datetime(2024, 3, 1, 9, tzinfo=UTC), 200)]
     assert json.loads(rows["fields"][0]) == {"price": [-2, None], "status": ['["a","b"]', "<Stock.IN: 1>"]}
+
+
+@pytest.mark.parametrize("order", [[slice(2)], [0, 1], [1, 0]], ids=["together", "log first", "export first"])
+@pytest.mark.parametrize(
+    ("record", "time"),
+    [("price", "09:59:58"), ("price", "10:00:00"), ("hash", "10:00:00.4"), ("none", "10:00:07"), ("hash", "10:00:00")],
+)
+def test_a_log_and_the_item_export_of_its_crawl_count_each_page_once(tmp_path, record, time, order):
+    (tmp_path / "recrawl.toml").write_text('[ingest]\nhash_columns = ["price"]' * (record == "price"))
+    home, charge = recrawl.Home(tmp_path), {} if record == "none" else {"api_cost": 5}
+    for date, price in (("2024-03-01", 10), ("2024-03-02", 8)):
+        files = [tmp_path / f"{date}.log", tmp_path / f"{date}.jsonl"]
+        files[0].write_text((crawled() + scraped(str({"price": price}))).replace("2024-03-01", date))
+        files[1].write_text(json.dumps({"url": URL, "scraped_at": f"{date} {time}", record: price} | charge))
+        for some in order:
+            home.ingest(files[some])
+    assert home.query("SELECT sum(requests)::INT, sum(credits)::INT FROM spend").row(0) == (2, 10 if charge else 2)
+    assert home.query("SELECT count(*) FROM fetches").item() == 2
+    assert home.query("SELECT sum(changes)::INT FROM days").item() == (record != "none")
+    if record == "price":
+        told = home.query("SELECT DISTINCT old, new FROM changes WHERE kind = 'changed'")
+        assert told.rows() == [('{"price":10}', '{"price":8}')]
 
 
 def test_what_was_no_request_or_brought_no_whole_page(tmp_path):

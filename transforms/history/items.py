@@ -1,7 +1,8 @@
 """The items that one page gave, such as each size of a product, are one fetch.
 
 A reader merges those of one file. A page's items may also straddle two files, so each fetch of items keeps its
-`variants`: the hash and fields of each item, or "" if it has only one. The fold joins such parts.
+`variants`: the hash and fields of each item, or "" if it has only one. The fold joins such parts, and joins them
+to their response if another log has it.
 """
 
 from datetime import timedelta
@@ -9,7 +10,8 @@ from datetime import timedelta
 import polars as pl
 
 from recrawl.database import query
-from recrawl.transforms.history.identity import without
+from recrawl.tables import FETCHES
+from recrawl.transforms.history.identity import ORIGIN, without
 from recrawl.transforms.runs import as_before
 from recrawl.transforms.schemas import REPEATS
 
@@ -17,6 +19,7 @@ FETCH = "\0fetch"
 _LONGEST_FETCH = 10  # times the gap. Rows that go on for longer are those of a page that is polled.
 _BETWEEN_ITEMS, _AFTER_HASH = "\x1e", "\x1f"
 _ITEM = pl.concat_str("content_hash", pl.col("fields").fill_null(""), separator=_AFTER_HASH)
+_ABOUT = [name for name in FETCHES if name != "fetched_at"]
 
 
 def sharing(items: pl.DataFrame, gap: timedelta, *owner: str) -> pl.DataFrame:
@@ -44,19 +47,43 @@ def with_records(fetches: pl.DataFrame, items: pl.DataFrame) -> pl.DataFrame:
 
 
 def joined(fetches: pl.DataFrame, gap: timedelta) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Fetches in order, with the parts of each page's items as one. The last part stays, and the others are REPEATS."""
+    """Fetches in order, with all the accounts of each page's items as one, and the other accounts as REPEATS."""
     if not fetches["variants"].count():
         return fetches, REPEATS.to_frame()
+    whole = _with_responses(_with_parts(fetches, gap), gap)
+    return whole, without(fetches, whole["row_id"]).filter(pl.col("lender").is_null()).select(REPEATS.names())
+
+
+def _with_parts(fetches: pl.DataFrame, gap: timedelta) -> pl.DataFrame:
+    """The last part of each fetch stays, with what only the others know of the response, such as its charge."""
     if (parts := sharing(fetches.drop_nulls("variants"), gap, "key", "extractor", "lender")).is_empty():
-        return fetches, REPEATS.to_frame()
+        return fetches
     listed = pl.col("variants").replace("", None).fill_null(_ITEM).str.split(_BETWEEN_ITEMS)
     items = parts.select(FETCH, item=listed).explode("item", empty_as_null=False)
     named = pl.col("item").str.splitn(_AFTER_HASH, 2).struct.rename_fields(["content_hash", "fields"])
     items = items.select(FETCH, named.struct.unnest()).with_columns(pl.col("fields").replace("", None))
-    whole = with_records(parts.unique(FETCH, keep="last"), items).select("row_id", "content_hash", "fields")
+    whole = with_records(parts.group_by(FETCH).agg(pl.col("row_id", *_ABOUT).drop_nulls().last()), items)
+    whole = whole.select("row_id", *_ABOUT)
     earlier = without(parts, whole["row_id"])
-    fetches = without(fetches, earlier["row_id"]).update(whole, on="row_id", maintain_order="left")
-    return fetches, earlier.filter(pl.col("lender").is_null()).select(REPEATS.names())
+    return without(fetches, earlier["row_id"]).update(whole, on="row_id", maintain_order="left")
+
+
+def _with_responses(fetches: pl.DataFrame, gap: timedelta) -> pl.DataFrame:
+    """Items go into the response that another log has just before them or, as times may be rounded, just after."""
+    col, time, is_item = pl.col, pl.col("fetched_at"), pl.col("variants").is_not_null()
+    came = col("status").is_between(200, 299) & col("error").is_null() & ~is_item
+
+    def response(back: int) -> pl.Expr:
+        same = [col(name).eq_missing(col(name).shift(back)) for name in ("key", "lender")]
+        same.append((col("plan_id") == col("plan_id").shift(back)).fill_null(True))
+        close = (time - time.shift(back)).abs() <= gap
+        return pl.when(*same, close, came.shift(back), ORIGIN.ne(ORIGIN.shift(back))).then(col("row_id").shift(back))
+
+    items = fetches.with_columns(response=pl.when(is_item).then(pl.coalesce(response(1), response(-1))))
+    if (items := items.drop_nulls("response").unique("response", keep="first")).is_empty():
+        return fetches
+    known = items.select(*_ABOUT, row_id="response")
+    return without(fetches, items["row_id"]).update(known, on="row_id", maintain_order="left")
 
 
 def _differing(items: pl.DataFrame, column: str) -> pl.DataFrame:

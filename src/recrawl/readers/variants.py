@@ -30,9 +30,8 @@ def merged(rows: pl.DataFrame, gap: timedelta, *apart: str) -> pl.DataFrame:
     if ITEM not in rows.columns:
         return rows
     owner = [*apart, "key"]
-    rows = rows.with_row_index(_PLACE)
-    if "content_hash" in rows.columns:
-        rows = rows.with_columns(variants=pl.when(ITEM, pl.col("content_hash").is_not_null()).then(pl.lit("")))
+    is_item = pl.col(ITEM) & (pl.col("content_hash").is_not_null() if "content_hash" in rows.columns else True)
+    rows = rows.with_row_index(_PLACE).with_columns(variants=pl.when(is_item).then(pl.lit("")))
     if (shared := sharing(rows.filter(ITEM).sort(*owner, "fetched_at"), gap, *owner)).is_empty():
         return rows.drop(_PLACE, ITEM)
     alone = rows.join(shared, on=_PLACE, how="anti")
