@@ -1,6 +1,7 @@
 """Each fault of a running crawl raises its check, and `recrawl.Home` gives a program what the commands give."""
 
 import re
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import duckdb
@@ -13,6 +14,7 @@ from source_files import urlset
 
 import recrawl
 from recrawl.steps.poll import poll
+from recrawl.store import check_log
 from recrawl.store.home import Home
 
 A, B = urls("a.example", 100), urls("b.example", 100)
@@ -70,6 +72,23 @@ def test_late_logs_become_an_error_and_each_run_is_kept(home):
         home.plan(day(when), 200)
     kept = home.query("SELECT as_of, name, severity FROM checks ORDER BY as_of").rows()
     assert kept == [(day(9.9), "late_logs", "warning"), (day(10.9), "late_logs", "error")]
+
+
+def test_runs_that_have_stopped_are_an_error_until_the_next_plan(home, tmp_path, monkeypatch):
+    class Later(datetime):
+        @classmethod
+        def now(cls, tz=None):
+            return datetime.now(tz) + timedelta(days=3)
+
+    assert found(home) == []  # though its plan is as of long ago
+    monkeypatch.setattr(check_log, "datetime", Later)
+    home.ingest(frame(night(A + B)))
+    assert found(home) == [("error", "stopped", None)]
+    (tmp_path / "recrawl.toml").write_text('cycle = "7d"')
+    assert found(home) == []
+    (tmp_path / "recrawl.toml").write_text("")
+    home.plan(day(9.9), 200)
+    assert found(home) == []
 
 
 def test_a_bad_file_is_told_until_its_run_is_over_or_it_is_mended(home, tmp_path):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 
 import polars as pl
 
@@ -13,6 +13,7 @@ from recrawl.store import damage
 from recrawl.store.home import Change, Home
 from recrawl.store.takedowns import Takedown
 from recrawl.tables import CHECKS, TIME
+from recrawl.transforms import tuning
 
 MOST_KEPT = 1000  # of one check in one run
 # Only a first try at a run finds these. A file that is still bad is found again.
@@ -38,6 +39,7 @@ def tell(home: Home, checks: Sequence[Check]) -> None:
 def conclude(change: Change, checks: Sequence[Check], as_of: datetime) -> None:
     """End a run with its plan's findings, in place of those of any earlier plan as of the same time."""
     col, kept = pl.col, change.parts.scan("checks").collect()
+    change.manifest.ran_at = datetime.now(UTC)
     rows = kept.filter(col("as_of").ne_missing(as_of) | col("name").is_in(_FOUND_ONCE))
     _keep(change, kept, pl.concat([rows.with_columns(col("as_of").fill_null(as_of)), _rows(checks, as_of)]))
 
@@ -48,7 +50,17 @@ def latest(home: Home) -> tuple[datetime | None, pl.DataFrame]:
     parts = home.parts
     as_of = parts.scan("plan_stats").select(pl.col("as_of").last()).collect().item()
     rows = parts.scan("checks").filter(pl.col("as_of").is_null() | (pl.col("as_of") == pl.lit(as_of, TIME)))
-    return as_of, rows.sort("severity", maintain_order=True).collect()
+    found = pl.concat([_rows(_stopped(home, as_of) if as_of else [], None), rows.collect()])
+    return as_of, found.sort("severity", maintain_order=True)
+
+
+def _stopped(home: Home, as_of: datetime) -> list[Check]:
+    """No run can find this, so it is found by whoever looks. A plan of today may be as of any time."""
+    ran_at = home.manifest.ran_at or as_of
+    if datetime.now(UTC) - ran_at <= max(tuning.STALE_CYCLES * home.settings.cycle, tuning.STALE_AT_LEAST):
+        return []
+    message = f"no plan has been published since {ran_at:%F %R} UTC: start the runs again, or set a longer `cycle`"
+    return [Check("stopped", message, severity="error")]
 
 
 def enforce(home: Home) -> None:

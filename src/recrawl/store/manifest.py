@@ -51,6 +51,7 @@ class Manifest(BaseModel):
     judged_at: datetime | None = None  # the time of the verdicts
     judgements: int = 0  # how often the feed was added to
     last_plan: dict[str, str] = {}
+    ran_at: datetime | None = None  # by the clock, when a plan was last published
     nonce: str = ""  # no two writes are alike, since a bucket tells versions apart by their content
     _version: Version | None = PrivateAttr(None)  # of the object that this was read from
 
