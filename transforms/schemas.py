@@ -134,14 +134,15 @@ FETCHED = schema_of(
     }
 )
 # One row: what the text of a fetch says of it, where its hash does not tell. See content/.
-JUDGED_COPIES = _row(key=KEY, fetched_at=TIME, content=KEY, wall=FLAG, edited=FLAG)
+JUDGED_COPIES = _row(key=KEY, fetched_at=TIME, content=KEY, wall=FLAG, edited=FLAG, counted=pl.UInt32)
 # One row: a known URL, with all that its fetches add up to.
 URLS = _row(key=KEY, url=TEXT, host=TEXT, shape=TEXT, signalled_at=TIME, **FETCHED)
 URLS |= _row(linked_at=TIME, found_on=KEY)
 # One row: a run of visits that saw the same content. `downloaded_at` is the last of them that was not a 304, and
 # `changed` is null if there was nothing to compare the first with. Each URL has its last MAX_VERSIONS, in order.
 VERSIONS = _row(key=KEY, first_at=TIME, last_at=TIME, downloaded_at=TIME, changed=FLAG, hint=HINT, content=KEY)
-VERSIONS |= _row(visit=pl.Int32, flip=FLAG)  # the URL's visits before it; and see flapping.py
+# `visit` counts the URL's visits before it. For `flip`, see flapping.py, and for `counted`, the STEPS of content/.
+VERSIONS |= _row(visit=pl.Int32, flip=FLAG, counted=pl.UInt32)
 # One row: a fetch that did not simply find the same page. `since` is the time of the URL's answer before it.
 # A row with no `outcome` marks a replay: what follows it takes the place of all the URL's earlier rows.
 FINDINGS = _row(key=KEY, row_id=COUNT, seen_at=TIME, since=TIME, outcome=OUTCOME, hint=HINT, flapping=FLAG, content=KEY)

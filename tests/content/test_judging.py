@@ -58,6 +58,18 @@ def test_noise_and_template_are_no_change_and_hide_no_edit(tmp_path, name):
     assert changes(crawled(tmp_path, log(page, PAGES, NIGHTS))) == {(3, 7)}
 
 
+@pytest.mark.parametrize("returns", [True, False])
+@pytest.mark.parametrize("name", ["views", "a clock among the paragraphs", "an advert", "popular pages"])
+def test_noise_does_not_hide_that_a_page_flaps(tmp_path, name, returns):
+    def page(n, night):
+        edit = word(n < 4 and (rng(n, night, "lot").random() < 0.5 if returns else night))
+        return article(n, **NOISE[name](n, night)).replace(".</p>", f" {edit}.</p>", 1)
+
+    late = "FROM changes WHERE kind = 'changed' AND seen_at > (SELECT max(seen_at) - INTERVAL 10 DAY FROM changes)"
+    share = crawled(tmp_path, log(page, PAGES, 36)).query(f"SELECT avg(flapping::INT) {late}").item()
+    assert share > 0.7 if returns else share == 0
+
+
 EVERY_NIGHT = {(n, night) for n in range(PAGES) for night in range(1, NIGHTS)}
 NEWS = {
     "prices that move every night": (lambda n, night: article(n, lead=f"<p>${20 + night}.99</p>"), EVERY_NIGHT),

@@ -4,7 +4,7 @@ import polars as pl
 
 from recrawl.transforms import tuning
 from recrawl.transforms.content import noise, template
-from recrawl.transforms.content.blocks import COPY, DATA, IN_PART, OUTER, OWN, near, spread, visible
+from recrawl.transforms.content.blocks import COPY, DATA, IN_PART, OUTER, OWN, near, spread, token, visible
 from recrawl.transforms.content.schemas import STEPS
 
 _SIDE = ["step", "side"]
@@ -13,21 +13,26 @@ _MANY, _MOST = 2, 3  # as a block is `shared`: by no other page, or as in templa
 
 
 def judged(steps: pl.DataFrame, copies: pl.DataFrame, blocks: pl.DataFrame, lessons: pl.DataFrame) -> pl.DataFrame:
-    """The steps, with `edited`, `before` and `after`."""
+    """The steps, with `edited`, `before`, `after` and `counted`."""
     col = pl.col
-    steps = steps.drop("edited", "before", "after").with_row_index("step")
+    steps = steps.drop("edited", "before", "after", "counted").with_row_index("step")
     for name in ("copy", "old_copy"):
         about = copies.select("key", col("copy").alias(name), col("words", "named").name.prefix(f"{name}_"))
         steps = steps.join(about, on=["key", name], how="left", maintain_order="left")
     rows = marked(steps.filter(~col("wall")), copies, blocks, lessons)
     counted = rows.filter(~col("ignored")).with_columns(differs=col("differs") & _unmatched("token"))
-    in_order = col("role") == OWN
-    found = counted.group_by("step").agg(
-        differs=col("differs").any(),
-        order=col("token").filter(in_order, col("side") < 0),
-        order_now=col("token").filter(in_order, col("side") > 0),
-        before=col("number").filter(~col("hidden"), col("side") < 0),
-        after=col("number").filter(~col("hidden"), col("side") > 0),
+    in_order, by_place = col("role") == OWN, col("token") // 2**32 * col("token").cum_count().over(_SIDE)
+    found = (
+        counted.with_columns(counted=by_place * (col("side") > 0))
+        .group_by("step")
+        .agg(
+            counted=col("counted").sum() % 2**32,
+            differs=col("differs").any(),
+            order=col("token").filter(in_order, col("side") < 0),
+            order_now=col("token").filter(in_order, col("side") > 0),
+            before=col("number").filter(~col("hidden"), col("side") < 0),
+            after=col("number").filter(~col("hidden"), col("side") > 0),
+        )
     )
     steps = steps.join(found, on="step", how="left", maintain_order="left")
     moved = (col("order") != col("order_now")) & (col("order").list.sort() == col("order_now").list.sort())
@@ -43,7 +48,7 @@ def judged(steps: pl.DataFrame, copies: pl.DataFrame, blocks: pl.DataFrame, less
         .then(True)
         .otherwise((col("differs") | moved).fill_null(False))
     )
-    steps = steps.with_columns(edited=edited)
+    steps = steps.with_columns(edited=edited, counted=pl.when(edited, ~col("copy_named")).then("counted"))
     opens = ~col("wall") & (col("edited").fill_null(True) | col("across"))
     after = pl.when(opens).then(col("after").fill_null([]))
     return steps.with_columns(after=after, before=pl.when("edited").then("before")).select(STEPS.names()).cast(STEPS)
@@ -86,7 +91,7 @@ def _with_noise(rows: pl.DataFrame, slots: pl.DataFrame, lessons: pl.DataFrame) 
     met = met.join(held, on=["step", "slot"], how="left").with_columns(col("noise").fill_null(False))
     steady = ~col("noise") & (col("of") == "number")
     flags = {f"in_{of}": (col("noise") & (col("of") == of)).any() for of in ("place", "query", "number")}
-    values = (pl.struct("slot", "value").hash() // 2**8 * steady).sum()
+    values = (token(pl.concat_str("slot", "value", separator=" ")) // 2**8 * steady).sum()
     found = met.group_by("step", "number").agg(**flags, steady=steady.any(), values=values)
     rows = rows.join(found, on=["step", "number"], how="left", maintain_order="left")
     rows = rows.with_columns(col(*flags).fill_null(False))
@@ -97,9 +102,9 @@ def _with_noise(rows: pl.DataFrame, slots: pl.DataFrame, lessons: pl.DataFrame) 
     rows = rows.with_columns(most=2 * (weight * restless).sum().over(_SIDE) > weight.sum().over(_SIDE))
     rows = rows.with_columns(col("in_place", "in_number") & ~(own & col("most").any().over("step")))
     counter = col("in_number") & ~col("steady") & ~col("vital")
-    token = pl.when("in_number").then(col("shape") ^ col("values") ^ col("fixed").fill_null(0))
+    masked = pl.when("in_number").then(col("shape") ^ col("values") ^ col("fixed").fill_null(0))
     return rows.with_columns(
-        token=token.when("in_query").then("bare").otherwise("said"),
+        token=masked.when("in_query").then("bare").otherwise("said"),
         counter=counter,
         noisy=col("in_place") & ~col("in_number") | counter & col("is_label") & col("fixed").is_null(),
     )

@@ -38,8 +38,8 @@ TURNS |= _row(again_at=TIME, until=TIME, returned=FLAG, wall_until=TIME)  # the 
 STEPS = _row(key=KEY, host=TEXT, fetched_at=TIME, content=KEY, copy=KEY, since=TIME, old_copy=KEY)
 STEPS |= _row(rehashed=FLAG, across=FLAG, slots=TOKENS, outer=TOKENS)
 # It is a change if it is `edited`; where that is null, the hashes tell. Where it opens a version of the page, `after`
-# has the blocks that count, and `before` those that did.
-STEPS |= _row(wall=FLAG, edited=FLAG, before=NUMBERS, after=NUMBERS)
+# has the blocks that count, and `before` those that did. An edit has a short token of what is `counted` after it.
+STEPS |= _row(wall=FLAG, edited=FLAG, before=NUMBERS, after=NUMBERS, counted=pl.UInt32)
 # One row: a page's `vote` on a slot, where it is not what it `was`. See noise.py.
 VOTES = _row(key=KEY, slot=KEY, fetched_at=TIME, vote=pl.Int16, was=pl.Int16)
 # One row: what has been learned of a slot, a place or a text, and for what time if not for all.

@@ -15,10 +15,12 @@ from recrawl.transforms.runs import Mask
 HOUR_US = 3_600_000_000
 DAY_US = 24 * HOUR_US
 WEEK_US = 7 * DAY_US
+SHOWN = pl.coalesce("counted", "content").alias("content")  # noise gives a page a new hash even when it returns
 
 
 def flips(versions: pl.DataFrame) -> Mask:
     """Whether each version that is not yet judged is a flip, by it and the eleven before it alone."""
+    versions = versions.with_columns(SHOWN)
     key, content = versions["key"].to_numpy(), versions["content"].fill_null(0).to_numpy()
     visit = versions["visit"].to_numpy()
     returned, quick = np.zeros((2, len(key)), dtype=bool)

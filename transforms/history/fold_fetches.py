@@ -221,6 +221,7 @@ def _versions(
             "content": where(judged.hashed[first], judged.content[first]),
             "visit": (opens + earlier).astype(np.int32),
             "flip": nulls(pl.Series([False]), len(opens)),
+            "counted": fetches["counted"][first] if "counted" in fetches else nulls(old["counted"], len(opens)),
         }
     )
     continues = judged.same[first]
@@ -253,7 +254,8 @@ def without_flips(versions: pl.DataFrame) -> pl.DataFrame:
     """
     if not versions["flip"].any():
         return versions
-    version, flipped = pl.struct("key", "content"), versions.select(among(versions.filter("flip")["key"])).to_series()
+    version = pl.struct("key", flapping.SHOWN)
+    flipped = versions.select(among(versions.filter("flip")["key"])).to_series()
     returns = pl.col("flip") | pl.col("flip").any().over(version) & ~version.is_first_distinct()
     flips = versions["flip"].clone().scatter(flipped.arg_true(), versions.filter(flipped).select(returns).to_series())
     return join_versions(versions.with_columns(continues=(pl.lit(flips) & as_before("key")).fill_null(False)))

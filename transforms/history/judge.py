@@ -51,7 +51,7 @@ def with_verdicts(fetches: pl.DataFrame, copies: pl.LazyFrame) -> pl.DataFrame:
     on = ["key", "fetched_at", "content"]
     rows = fetches.select("key", "fetched_at", content=tokens(fetches["content_hash"])).lazy()
     found = rows.join(copies.unique(on, keep="first"), on=on, how="left", maintain_order="left")
-    return fetches.hstack(found.select("wall", "edited").collect())
+    return fetches.hstack(found.select("wall", "edited", "counted").collect())
 
 
 def judge(fetches: pl.DataFrame, runs: Runs, before: pl.DataFrame) -> Judged:

@@ -17,7 +17,7 @@ from recrawl.store.tables import SCHEMAS
 MARTS = ("audits", "spend", "host_days", "days", "waste")  # each after those that it reads
 _SQL_TYPES = {pl.String: "VARCHAR", pl.Enum: "VARCHAR", pl.Boolean: "BOOLEAN", pl.Float64: "DOUBLE", pl.Date: "DATE"}
 _SQL_TYPES |= {pl.Int16: "SMALLINT", pl.Int32: "INTEGER", pl.Int64: "BIGINT", pl.UInt64: "UBIGINT"}
-_SQL_TYPES |= {pl.Datetime: "TIMESTAMP WITH TIME ZONE"}
+_SQL_TYPES |= {pl.UInt32: "UINTEGER", pl.Datetime: "TIMESTAMP WITH TIME ZONE"}
 
 
 def script(root: Place, reading: Literal["committed", "following"]) -> str:
