@@ -1,8 +1,9 @@
 """A home's shards, as the pipeline maps over them."""
 
+import pickle
 from collections.abc import Callable
 from functools import partial
-from typing import ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar, cast
 
 from recrawl.runner import Runner
 from recrawl.settings import Settings
@@ -25,17 +26,20 @@ class HomeShards:
         self, parts: Parts, keys: list[Keys], settings: Settings, runner: Runner, outline: Outline | None = None
     ) -> None:
         self.count, self._keys, self._runner = len(keys), keys, runner
-        self._load = partial(_load, parts, settings, outline or Outline(), {} if runner.can_keep(self.count) else None)
+        self._kept = runner.can_keep(self.count)
+        self._load = partial(_load, parts, settings, outline or Outline(), {} if self._kept else None)
 
     def map(self, name: str, work: Callable[[Shard], T], /) -> list[T]:
-        return self._runner.over_shards(name, partial(_work_on, self._load, work), self._keys)
+        return self._runner.over_shards(name, partial(_work_on, self._load, work, self._kept), self._keys)
 
     def once(self, name: str, work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         return self._runner.step(name, work, *args, **kwargs)
 
 
-def _work_on(load: Callable[[Keys], Shard], work: Callable[[Shard], T], keys: Keys) -> T:
-    return work(load(keys))
+def _work_on(load: Callable[[Keys], Shard], work: Callable[[Shard], T], kept: bool, keys: Keys) -> T:
+    """A few rows picked from a shard would hold all its text in memory, so they are copied unless it stays anyway."""
+    result = work(load(keys))
+    return result if kept else cast(T, pickle.loads(pickle.dumps(result)))
 
 
 def _load(parts: Parts, settings: Settings, outline: Outline, kept: dict[Keys, Shard] | None, keys: Keys) -> Shard:
