@@ -59,7 +59,7 @@ def test_its_plans_are_accounted_for(released):
     visits = home.query("SELECT url FROM plans WHERE fate = 'in_flight'")["url"]
     assert set(visits) == set(home.query("FROM plan")["url"])
     # The rejected row is a finding, and format 1 kept none.
-    assert home.check().height == (written_as > 1)
+    assert home.check().filter(pl.col("name") != "stopped").height == (written_as > 1)
     home.ingest(frame([fetch(url, 9.5, 304) for url in visits[:5]]))
     home.plan(day(10))
     assert home.query("SELECT planned, reported FROM audits").rows() == [(8, 5)]

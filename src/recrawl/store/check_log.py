@@ -50,13 +50,13 @@ def latest(home: Home) -> tuple[datetime | None, pl.DataFrame]:
     parts = home.parts
     as_of = parts.scan("plan_stats").select(pl.col("as_of").last()).collect().item()
     rows = parts.scan("checks").filter(pl.col("as_of").is_null() | (pl.col("as_of") == pl.lit(as_of, TIME)))
-    found = pl.concat([_rows(_stopped(home, as_of) if as_of else [], None), rows.collect()])
+    found = pl.concat([_rows(_stopped(home) if as_of else [], None), rows.collect()])
     return as_of, found.sort("severity", maintain_order=True)
 
 
-def _stopped(home: Home, as_of: datetime) -> list[Check]:
+def _stopped(home: Home) -> list[Check]:
     """No run can find this, so it is found by whoever looks. A plan of today may be as of any time."""
-    ran_at = home.manifest.ran_at or as_of
+    ran_at = home.manifest.ran_at or home.manifest.committed_at
     if datetime.now(UTC) - ran_at <= max(tuning.STALE_CYCLES * home.settings.cycle, tuning.STALE_AT_LEAST):
         return []
     message = f"no plan has been published since {ran_at:%F %R} UTC: start the runs again, or set a longer `cycle`"
