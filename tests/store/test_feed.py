@@ -21,7 +21,7 @@ from recrawl.settings.fetching import Extract
 from recrawl.state import compaction, feed, update
 from recrawl.steps import rebuild as repair
 from recrawl.steps.forget import forget
-from recrawl.store import views
+from recrawl.store import restores, views
 from recrawl.transforms.history.identity import in_order
 
 PAGES = urls("a.example", 20)
@@ -157,6 +157,22 @@ def test_a_consumer_misses_nothing_after_a_restore_however_often(tmp_path, in_pl
     cursor = told(crawl)["seq"].max()
     crawl.ingest([fetch(page, 3, content="edited again")])
     assert told(crawl, cursor)["seq"].to_list() == [cursor + 1]
+
+
+def test_a_consumer_misses_nothing_after_a_disk_is_rolled_back(tmp_path, monkeypatch):
+    crawl = Crawl(tmp_path / "home")
+    crawl.ingest(daily(PAGES, 1))
+    snapshot = shutil.copytree(crawl.root, tmp_path / "snapshot")
+    crawl.ingest([fetch(url, 1, content=f"{url} lost") for url in PAGES])
+    cursor = told(crawl)["seq"].max()
+    shutil.rmtree(crawl.root)
+    shutil.copytree(snapshot, crawl.root)
+    restores.note_written(crawl.root / "record/manifest.json")  # a disk keeps its files' own times
+    monkeypatch.setattr(restores, "QUICKEST_ROLLBACK_SECONDS", 0)
+    crawl.plan(2, 5)  # a commit that adds nothing to the feed
+    monkeypatch.undo()
+    crawl.ingest([fetch(PAGES[0], 2, content="edited")])
+    assert told(crawl, cursor).select("url", "kind").rows() == [(PAGES[0], "changed")]
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -177,6 +177,8 @@ class Home:
         """Commit what the block does to the change, unless it raises. Only a repair may build on a broken record."""
         with self.lock(), writing(self.root), reaching(self.root):
             before = self.manifest
+            if restores.may_be_rolled_back(before.committed_at):
+                before.last_seq = max(before.last_seq, restores.unused_seq())  # kept only if there is a commit
             if not repairing:
                 found = self.lost()
                 damage.refuse([loss for loss in found if loss.part.table in RECORD])
