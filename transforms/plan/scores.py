@@ -55,7 +55,10 @@ def with_priority(urls: pl.DataFrame, policy: Policy, cycle: Cycle) -> pl.DataFr
 
 
 def _in_new_links(cycle: Cycle) -> pl.Expr:
-    """A page that waits behind a link is as a stale copy, and such pages come at the pace that this one has shown."""
+    """A page that waits behind a link is as a stale copy, and such pages come at the pace that this one has shown.
+
+    Its depth, a place in the menu and the links to it make plans no better.
+    """
     col = pl.col
     pace = col("leads") / _days(col("visited_at") - col("first_seen_at") + tuning.USUAL_DAYS)
     return (col("followed") * pace * col("age_days") ** 2 * (cycle.length / timedelta(days=1))).fill_null(0)
