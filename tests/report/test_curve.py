@@ -86,3 +86,14 @@ def test_a_budget_in_bytes_counts_on_304s(tmp_path):
     crawl.ingest(daily(pages, 1, etag='"a"', bytes=100_000) + again)
     crawl.plan(30, "20kB")
     assert 20 * 500 < outlook(Snapshot.of(crawl.home)).fixed.spend[-1] < 20 * 3000
+
+
+def test_a_host_that_fails_tonight_is_not_lost_for_good(tmp_path):
+    well, ill = urls("a.example", 50), urls("b.example", 50)
+    crawl = Crawl(tmp_path)
+    crawl.ingest(daily(well + ill, 28, every=10))
+    crawl.plan(28, 20)
+    before = outlook(Snapshot.of(crawl.home)).planner.at(20).freshness
+    crawl.ingest([fetch(url, 28, 403) for url in ill])
+    crawl.plan(29, 20)
+    assert outlook(Snapshot.of(crawl.home)).planner.at(20).freshness == pytest.approx(before, abs=0.02)

@@ -43,7 +43,9 @@ class Curves:
         return [self._planner(pl.col("pace") * math.exp(side * self.doubt)) for side in sides]
 
     def _planner(self, pace: pl.Expr) -> Curve:
-        return planner_curve(self.sample.with_columns(pace=pace), self.policy, self.cycle, self.reading)
+        """Both curves take every visit to succeed, so a host that fails today is not spared for good."""
+        well = self.sample.with_columns(pace=pace, health=1.0, chance=1.0)
+        return planner_curve(well, self.policy, self.cycle, self.reading)
 
 
 def reading(parts: Parts, as_of: datetime, unit: Unit, settings: Settings) -> float:
