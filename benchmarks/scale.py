@@ -72,7 +72,7 @@ def floor(files: list[Path]) -> float:
 def new_home(folder: Path, settings: str = "", name: str = "home") -> Path:
     home = folder / name
     shutil.rmtree(home, ignore_errors=True)
-    home.mkdir()
+    home.mkdir(parents=True)
     (home / "recrawl.toml").write_text(settings)
     os.sync()
     return home
