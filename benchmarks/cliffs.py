@@ -60,8 +60,9 @@ def many_rules(folder: Path, rules: int, awkward: bool) -> list[object]:
 
 def sorted_log(folder: Path, urls: int, awkward: bool) -> list[object]:
     """One file of 300 days, in the order of URLs or of time."""
-    rows = duckdb.read_parquet([*map(str, logs.write(folder, urls, 300))])
-    (rows.order("url, fetched_at") if awkward else rows).write_parquet(str(folder / "log"))
+    with duckdb.connect(config={"memory_limit": "4GB", "temp_directory": str(folder / "sorting")}) as db:
+        rows = db.read_parquet([*map(str, logs.write(folder, urls, 300))])
+        (rows.order("url, fetched_at") if awkward else rows).write_parquet(str(folder / "log"))
     return ["ingest", folder / "log"]
 
 
