@@ -1,4 +1,9 @@
-"""A place is a local path or one in a bucket. What the two do not share as methods is here as functions."""
+"""A place is a local path or one in a bucket. What the two do not share as methods is here as functions.
+
+A bucket is left to obstore, which has the conditional writes that `pyarrow.fs` lacks, and shares its options with
+Polars. A disk is left to `pathlib`: obstore's local store has no conditional update, and a commit there needs `fsync`
+and a file lock.
+"""
 
 import os
 import re
