@@ -61,7 +61,7 @@ class Sliced:
     def __init__(self, whole, count):
         self.shard, self.once, self.count = whole.shard, whole.once, count
 
-    def map(self, name, work):
+    def map(self, name, work, last=False):
         state, *tables, _, outline = self.shard
         ranges = (shard_range(number, self.count) for number in range(self.count))
         return [

@@ -61,11 +61,14 @@ class Shard(NamedTuple):
 
 
 class Shards(Protocol):
-    """Where the shards are, and who works on them. Work and its results can be pickled."""
+    """Where the shards are, and who works on them. Work and its results can be pickled.
+
+    The `last` pass may let go of each shard as it goes.
+    """
 
     @property
     def count(self) -> int: ...
-    def map(self, name: str, work: Callable[[Shard], T], /) -> list[T]: ...
+    def map(self, name: str, work: Callable[[Shard], T], /, last: bool = False) -> list[T]: ...
     def once(self, name: str, work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
 
 
@@ -314,7 +317,7 @@ def plan(
 
     `spent` is what the cycle's fetches have cost.
     """
-    offered = shards.map("score", partial(_offer, fit, settings, cycle, afforded.budget, shards.count, keep))
+    offered = shards.map("score", partial(_offer, fit, settings, cycle, afforded.budget, shards.count, keep), last=True)
     made = shards.once("select", _select, [offer for offer, _ in offered], fit, settings, cycle, afforded, spent)
     return made, [kept for _, kept in offered]
 

@@ -51,7 +51,7 @@ class _InMemory:
     shard: Shard
     count: int = 1
 
-    def map(self, name: str, work: Callable[[Shard], T], /) -> list[T]:
+    def map(self, name: str, work: Callable[[Shard], T], /, last: bool = False) -> list[T]:
         return [work(self.shard)]
 
     def once(self, name: str, work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:

@@ -26,32 +26,32 @@ class HomeShards:
         self, parts: Parts, keys: list[Keys], settings: Settings, runner: Runner, outline: Outline | None = None
     ) -> None:
         self.count, self._keys, self._runner = len(keys), keys, runner
-        self._kept = runner.can_keep(self.count)
-        self._load = partial(_load, parts, settings, outline or Outline(), {} if self._kept else None)
+        self._kept: dict[Keys, Shard] | None = {} if runner.can_keep(self.count) else None
+        self._load = partial(_load, parts, settings, outline or Outline())
 
-    def map(self, name: str, work: Callable[[Shard], T], /) -> list[T]:
-        return self._runner.over_shards(name, partial(_work_on, self._load, work, self._kept), self._keys)
+    def map(self, name: str, work: Callable[[Shard], T], /, last: bool = False) -> list[T]:
+        return self._runner.over_shards(name, partial(_work_on, self._load, work, self._kept, last), self._keys)
 
     def once(self, name: str, work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         return self._runner.step(name, work, *args, **kwargs)
 
 
-def _work_on(load: Callable[[Keys], Shard], work: Callable[[Shard], T], kept: bool, keys: Keys) -> T:
-    """A few rows picked from a shard would hold all its text in memory, so they are copied unless it stays anyway."""
-    result = work(load(keys))
-    return result if kept else cast(T, pickle.loads(pickle.dumps(result)))
+def _work_on(
+    load: Callable[[Keys], Shard], work: Callable[[Shard], T], kept: dict[Keys, Shard] | None, last: bool, keys: Keys
+) -> T:
+    """Where there is room, shards are `kept` until the last pass."""
+    if kept is None:
+        # A few rows picked from a shard would hold all its text in memory, so they are copied.
+        return cast(T, pickle.loads(pickle.dumps(work(load(keys)))))
+    if keys not in kept:
+        kept[keys] = load(keys)
+    return work(kept.pop(keys) if last else kept[keys])
 
 
-def _load(parts: Parts, settings: Settings, outline: Outline, kept: dict[Keys, Shard] | None, keys: Keys) -> Shard:
-    """Shards are `kept` from one pass to the next, where there is room."""
-    if kept and keys in kept:
-        return kept[keys]
+def _load(parts: Parts, settings: Settings, outline: Outline, keys: Keys) -> Shard:
     state = parts.state(keys)
     for part in parts.of("planned"):
         if part.rows <= _SMALL_PLAN_ROWS:
             keep(parts.path(part))
     planned = awaited(parts.scan("planned", keys), settings.lease).collect()
-    shard = Shard.of(state, planned, keys, outline, settings)
-    if kept is not None:
-        kept[keys] = shard
-    return shard
+    return Shard.of(state, planned, keys, outline, settings)
