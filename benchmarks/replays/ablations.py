@@ -51,8 +51,8 @@ def edited(function: Callable[..., Any], old: str, new: str) -> Callable[[], Any
     return altered
 
 
-# docs/results.md describes those that move a score. A comment says what each of the others does.
 WITHOUT = {
+    # Rates
     "clocks": setting("MAX_CLOCKS", 0),
     "small-hosts": edited(clock.fit, "if not kept.any()", "kept[0] = False\n    if not kept.any()"),
     "type-clocks": lambda: patch.object(clock, "_busiest", lambda *given: busiest(*given) & (given[-1] > 1)),
@@ -62,57 +62,39 @@ WITHOUT = {
     "one-release": edited(clock._Days.week, "np.minimum(excess, most)", "excess"),
     "chance-rhythm": edited(clock._Days.week, "1 - 6 / spread.clip(6)", "1"),
     "pace-ahead": setting("AHEAD_DAYS", 1e9),
-    # learns the hour at which a shop reprices
     "hours": lambda: patch.object(hours, "BELIEFS", np.zeros(1)),
-    # does so for cycles under a day
     "cycle-paces": edited(clock.fit, "round(DAY / cycle)", "1"),
     "youth": setting("FIRST_CRAWL_DAYS", 1e9),
-    # weighs a page's recent past most
     "fading": setting("RATE_HALF_LIFE_DAYS", 1e9),
-    # takes a recent Last-Modified to suggest frequent changes
     "dates": lambda: patch.object(dates, "variety", lambda _owner, _dated, size: np.zeros(size)),
-    # takes a recent lastmod likewise
     "source-dates": lambda: patch.object(dates, "borne_out", lambda _entries, _visits, size: np.zeros(size)),
-    # gives a page without evidence a typical rate
     "blind": edited(estimating._estimate, "np.where(blind,", "np.where(False,"),
-    # ignores a login page's changing ETag
     "bare-hints": lambda: patch.object(missing_hashes, "are_usual", lambda _: False),
+    # Sources
     "recall": lambda: patch.object(checking, "refit", no_recall),
     "families": lambda: patch.object(checking, "STEPS", 0),
     "moves-teach": edited(Evidence.log_likelihood, "+= self._of_moves()", "+= 0"),
     "source-timing": edited(Evidence.best_timed, "not trusted.any()", "True"),
     "mass-moves": setting("MASS_SHARE", np.inf),
     "build-clock": edited(Evidence.move_hazard, "kind == MASS", "False"),
-    # ignores a lastmod older than the copy
     "punctual": edited(trust.Trust.shown_by, "self.punctual[source]", "0"),
-    # forgives a source's wrong time zone
     "dated-ahead": edited(trust.Trust.shown_by, "self.ahead[source]", "False"),
-    # judges sources fairly at any crawl hour
     "seen-moves": edited(trust._shares, "prior / (1 + real * earlier)", "prior"),
-    # looks again when a trusted signal seems false
     "caches": setting("CACHE_CHANCE", 0),
-    # spends the reserve where no source watches
     "watched": lambda: patch.object(scores, "_watched_days", lambda: pl.lit(0.0)),
-    # reads an empty listing again
     "usual-arrivals": setting("USUAL_ARRIVALS", 1e-9),
+    # Answers
     "learned-returns": lambda: patch.object(returns, "STEPS", 0),
     "peers-back": lambda: patch.object(
         returns.Returns, "with_peers", lambda _, urls: urls.with_columns(peers_back=0.0)
     ),
     "outages": lambda: patch.object(outages, "find", lambda *_: OUTAGES.to_frame()),
     "waiting": lambda: patch.object(chances, "worth", lambda chance, _: chance),
-    # wastes no spare budget on failing pages
     "least-chance": setting("LEAST_CHANCE", 0),
-    # still checks dead pages occasionally
     "longest-wait": setting("LONGEST_WAIT", timedelta(days=36_500)),
-    # checks a first 404 the next night
     "unconfirmed": edited(chances.with_chance, "unconfirmed=(~dead", "unconfirmed=(pl.lit(False)"),
-    # demotes new URLs like earlier 404s or duplicates
     "yields": lambda: patch.object(chances, "yields", lambda sample: yields(sample.filter(pl.lit(False)))),
-    # stops new URLs crowding out known ones
     "flood-share": setting("STEADY_SHARE", 0),
-    # demotes a failing host
     "host-chance": edited(health.assess, "tuning.FIRST_PEERS", "1e9"),
-    # demotes a host that slows down
     "slowness": edited(health.assess, "* briskness", "* 1"),
 }
